@@ -46,7 +46,7 @@ class Needs:
         self.watched_tables: dict[Dataset, list[Pattern]] = defaultdict(list)
         self.warnings: list[str] = []
 
-        self.bucket, self.root = split_address(self._store.address(""))
+        self.bucket, self.root = self._store.place("")
         self.buckets_written[self.bucket].append("bqfeed keeps its notes and drafts there")
         self.buckets_loaded[self.bucket].append("load jobs read bqfeed's drafts")
         state = self._dataset_of(f"{config.environment.state_dataset}.ledger")
@@ -132,16 +132,9 @@ class Needs:
         """Each bucket where the pattern can match, with how the objects' names start."""
         if pattern is None:
             return []
-        folders = [f"{name}/" for name in self.config.environment.buckets]
         elsewhere = [
             folder
-            for folder in folders
-            if folder.startswith(pattern.prefix) and pattern.overlaps(Pattern.parse(f"{folder}**"))
+            for folder in self._store.folders_within(pattern.prefix)
+            if pattern.overlaps(Pattern.parse(f"{folder}**"))
         ]
-        starts = dict.fromkeys([pattern.prefix, *elsewhere])
-        return [split_address(self._store.address(start)) for start in starts]
-
-
-def split_address(address: str) -> tuple[str, str]:
-    bucket, _, name = address.removeprefix("gs://").partition("/")
-    return bucket, name
+        return [self._store.place(start) for start in (pattern.prefix, *elsewhere)]

@@ -104,35 +104,28 @@ def failure(action: str, status: int, reason: str, message: str) -> Error:
         return TransientError(plain)
     if status == 412 or _LOST_RACE.search(message):
         return Conflict(f"Another worker got there first: {message}")
-    if status == 401:
-        return Error(plain, hint=_SIGN_IN)
     if reason == "bytesBilledLimitExceeded" or "limit for bytes billed" in message:
         return Error(message, hint="Narrow the query, or raise maximum_bytes_billed.")
-    if reason == "quotaExceeded":
-        return Error(
-            plain,
-            hint="The quota refills through the day. `batch_window` on the feed makes fewer jobs.",
-        )
-    if reason == "accessNotConfigured" or "has not been used in project" in message:
-        return Error(
-            plain,
-            hint="Run `gcloud services enable bigquery.googleapis.com storage.googleapis.com`.",
-        )
-    if status == 403 or reason == "accessDenied":
-        role = next((role for pattern, role in _ROLES if re.search(pattern, message)), "")
-        return Error(plain, hint=f"Grant this account {role}." if role else "")
-    if "different locations" in message:
-        return Error(plain, hint="Keep the buckets and datasets in the environment's `location`.")
+    if hint := _remedy(status, reason, message):
+        return Error(plain, hint=hint)
     if reason in ("invalidQuery", "invalid", "notFound", "duplicate") and action == "run a query":
         text, place = re.fullmatch(r"(?s)(.*?)(?: at \[(\d+:\d+)\])?", message).groups()  # type: ignore[union-attr]
-        hint = (
-            "If it exists, the environment's `location` must be the dataset's."
-            if "in location" in message
-            else ""
-        )
-        return QueryError(
-            text,
-            location="line {}, column {}".format(*place.split(":")) if place else "",
-            hint=hint,
-        )
+        place = "line {}, column {}".format(*place.split(":")) if place else ""
+        hint = "If it exists, the environment's `location` must be the dataset's."
+        return QueryError(text, location=place, hint=hint if "in location" in message else "")
     return Error(plain)
+
+
+def _remedy(status: int, reason: str, message: str) -> str:
+    if status == 401:
+        return _SIGN_IN
+    if reason == "quotaExceeded":
+        return "The quota refills through the day. `batch_window` on the feed makes fewer jobs."
+    if reason == "accessNotConfigured" or "has not been used in project" in message:
+        return "Run `gcloud services enable bigquery.googleapis.com storage.googleapis.com`."
+    if status == 403 or reason == "accessDenied":
+        roles = (role for pattern, role in _ROLES if re.search(pattern, message))
+        return next((f"Grant this account {role}." for role in roles), "")
+    if "different locations" in message:
+        return "Keep the buckets and datasets in the environment's `location`."
+    return ""

@@ -37,11 +37,10 @@ class BucketStore:
     def __init__(self, google: Google) -> None:
         self._google = google
         environment = google.environment
-        # How paths start, and the address that stands for that. The longest comes first.
-        self._roots = {
-            f"{name}/": f"{address.rstrip('/')}/" for name, address in environment.buckets.items()
-        }
-        self._roots[""] = f"{environment.storage.rstrip('/')}/"
+        # How paths start, and the address that stands for that. A folder comes after those in it.
+        folders = {f"{name.strip('/')}/": address for name, address in environment.buckets.items()}
+        roots = sorted((folders | {"": environment.storage}).items(), reverse=True)
+        self._roots = {start: f"{address.rstrip('/')}/" for start, address in roots}
         self._known_buckets: set[str] = set()
         self._has_tidied = False
 
@@ -58,12 +57,22 @@ class BucketStore:
         )
         return [path for path in paths if self.address(path) == address]
 
-    def _place(self, path: str) -> tuple[Any, str]:
+    def place(self, path: str) -> tuple[str, str]:
+        """The bucket's name and the object's."""
         bucket, _, name = self.address(path).removeprefix("gs://").partition("/")
+        return bucket, name
+
+    def folders_within(self, prefix: str) -> builtins.list[str]:
+        """Those of `buckets`, whose files are not where the others with this prefix are."""
+        return [start for start in self._roots if start.startswith(prefix) and start != prefix]
+
+    def in_bucket(self, path: str) -> tuple[Any, str]:
+        """The client's bucket, and the object's name."""
+        bucket, name = self.place(path)
         return self._google.storage.bucket(bucket), name
 
     def _object(self, path: str, version: str = "") -> Any:
-        bucket, name = self._place(path)
+        bucket, name = self.in_bucket(path)
         return bucket.blob(name, generation=int(version) if version else None)
 
     @contextmanager
@@ -77,7 +86,7 @@ class BucketStore:
 
     def _require_bucket(self, path: str) -> None:
         """A missing bucket answers as a missing object does."""
-        bucket, name = self._place(path)
+        bucket, name = self.in_bucket(path)
         if bucket.name not in self._known_buckets:
             try:
                 next(
@@ -94,13 +103,8 @@ class BucketStore:
             self._known_buckets.add(bucket.name)
 
     def list(self, prefix: str, *, deep: bool = True) -> Iterator[Blob]:
-        elsewhere = [
-            start
-            for start in self._roots
-            if deep and start.startswith(prefix) and start not in (prefix, "")
-        ]
-        for start in (prefix, *elsewhere):
-            bucket, name = self._place(start)
+        for start in (prefix, *(self.folders_within(prefix) if deep else ())):
+            bucket, name = self.in_bucket(start)
             with self._reporting("list", start):
                 for found in bucket.list_blobs(
                     prefix=name,
@@ -113,7 +117,7 @@ class BucketStore:
                         yield _blob(path, found)
 
     def stat(self, path: str) -> Blob | None:
-        bucket, name = self._place(path)
+        bucket, name = self.in_bucket(path)
         with self._reporting("read", path):
             if (found := bucket.get_blob(name, **self._google.patience)) is None:
                 self._require_bucket(path)

@@ -30,15 +30,9 @@ def api_fields(
     entries = []
     for field in fields:
         mode = "REPEATED" if field.repeated else "REQUIRED" if field.required else "NULLABLE"
-        entry: dict[str, Any] = {
-            "name": field.name,
-            "type": "RECORD" if field.fields else field.type,
-            "mode": mode,
-        }
-        entry = dict(
-            by_name.get(field.name.lower())
-            or entry | ({"description": field.description} if field.description else {})
-        )
+        new = {"name": field.name, "type": "RECORD" if field.fields else field.type, "mode": mode}
+        new |= {"description": field.description} if field.description else {}
+        entry: dict[str, Any] = dict(by_name.get(field.name.lower(), new))
         if field.fields:
             entry["fields"] = api_fields(field.fields, entry.get("fields", ()))
         entries.append(entry)

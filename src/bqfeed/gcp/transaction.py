@@ -83,25 +83,20 @@ class BigQueryTransaction:
     ) -> None:
         """DDL cannot be in a transaction. The fence moves before and after it, so none spans it."""
         name, statements = _DIALECT.table(table.name), []
-        alter = f"ALTER TABLE {name}"
+        alter, every_row = f"ALTER TABLE {name}", _DIALECT.any_row(table, "__t")
         for number, old in enumerate(changed):
             column, new = _DIALECT.name(old.name), find(fields, old.name)
             if new is None or new.name in emptied:
-                statements += [
-                    f"{alter} DROP COLUMN {column}",
-                    *([f"{alter} ADD COLUMN {column} {_DIALECT.type(new)}"] if new else []),
-                ]
+                statements.append(f"{alter} DROP COLUMN {column}")
+                statements += [f"{alter} ADD COLUMN {column} {_DIALECT.type(new)}"] if new else []
             elif not old.repeated and new.type in _IN_PLACE.get(old.type, ()):
                 statements.append(f"{alter} ALTER COLUMN {column} SET DATA TYPE {new.type}")
             else:
                 spare = f"_bqfeed_retyped_{self._seen}_{number}"
+                value = _DIALECT.reshape(f"__t.{column}", old, new)
                 statements += [
                     f"{alter} ADD COLUMN {spare} {_DIALECT.type(new)}",
-                    (
-                        f"UPDATE {name} AS __t SET {spare} ="
-                        f" {_DIALECT.reshape(f'__t.{column}', old, new)} WHERE"
-                        f" {_DIALECT.any_row(table, '__t')}"
-                    ),
+                    f"UPDATE {name} AS __t SET {spare} = {value} WHERE {every_row}",
                     f"{alter} DROP COLUMN {column}",
                     f"{alter} RENAME COLUMN {spare} TO {column}",
                 ]
@@ -117,18 +112,10 @@ class BigQueryTransaction:
         is_in_the_way = any(find(changed, column) for column in table.clustering)
         if is_in_the_way:
             self._cluster(table, ())
+        if self._fence:
+            statements = [*self._fenced([]), *statements, self._advance("TRUE")]
         try:
-            claim = (
-                ["BEGIN TRANSACTION", *self._pass_fence(), "COMMIT TRANSACTION"]
-                if self._fence
-                else []
-            )
-            release = (
-                [f"UPDATE {_DIALECT.table(self._fence)} SET commits = commits + 1 WHERE TRUE"]
-                if self._fence
-                else []
-            )
-            self._run([*claim, *statements, *release], expected=(self._seen, self._seen + 1))
+            self._run(statements, expected=(self._seen, self._seen + 1))
             self._seen += 2
         finally:
             if is_in_the_way:
@@ -185,26 +172,19 @@ class BigQueryTransaction:
 
     def commit(self) -> None:
         if self._fence or len(self._statements) > 1:
-            statements = [
-                "BEGIN TRANSACTION",
-                *self._pass_fence(),
-                *self._statements,
-                "COMMIT TRANSACTION",
-            ]
-            self._run(statements, expected=(self._seen,))
+            self._run(self._fenced(self._statements), expected=(self._seen,))
         elif self._statements:
             self._run(self._statements, expected=())
 
-    def _pass_fence(self) -> list[str]:
-        if not self._fence:
-            return []
-        return [
-            (
-                f"UPDATE {_DIALECT.table(self._fence)} SET commits = commits + 1 WHERE commits ="
-                f" {self._seen}"
-            ),
-            "SELECT IF(@@row_count = 1, TRUE, ERROR('Another worker has committed since.'))",
-        ]
+    def _fenced(self, statements: list[str]) -> list[str]:
+        """As one transaction, which first passes the fence if there is one."""
+        check = "SELECT IF(@@row_count = 1, TRUE, ERROR('Another worker has committed since.'))"
+        passing = [self._advance(f"commits = {self._seen}"), check] if self._fence else []
+        return ["BEGIN TRANSACTION", *passing, *statements, "COMMIT TRANSACTION"]
+
+    def _advance(self, condition: str) -> str:
+        assert self._fence
+        return f"UPDATE {_DIALECT.table(self._fence)} SET commits = commits + 1 WHERE {condition}"
 
     def _run(self, statements: list[str], expected: tuple[int, ...]) -> None:
         script = ";\n".join(statements)

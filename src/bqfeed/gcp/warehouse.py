@@ -15,6 +15,7 @@ from bqfeed.errors import Error, OutOfMemory, QueryError
 from bqfeed.gcp import unload, user_sql
 from bqfeed.gcp.clients import Google
 from bqfeed.gcp.jobs import Jobs
+from bqfeed.gcp.sort_keys import SORT_COLUMN, with_sort_keys
 from bqfeed.gcp.staging import Staging, as_sent
 from bqfeed.gcp.store import BucketStore
 from bqfeed.gcp.tables import Tables, fields_of
@@ -26,7 +27,7 @@ from bqfeed.spec.sqltext import objects_created, split_last
 
 # A function's disk is its memory, and the libraries take this much before any work is done.
 _LIBRARY_BYTES = 176 << 20
-_DEFAULT_MEMORY = 256 << 20
+DEFAULT_MEMORY = 256 << 20
 _ENGINE_SHARE, _SCRATCH_SHARE = 0.8, 0.2
 _KINDS = {1: "TABLE", 2: "VIEW", 3: "EXTERNAL"}
 
@@ -37,7 +38,7 @@ class BigQueryWarehouse:
     def __init__(self, google: Google, store: BucketStore, dataset: str) -> None:
         self._google, self._store, self._dataset = google, store, dataset
         self._environment = environment = google.environment
-        spare = (environment.memory or _DEFAULT_MEMORY) - _LIBRARY_BYTES
+        spare = (environment.memory or DEFAULT_MEMORY) - _LIBRARY_BYTES
         self._engine_bytes = int(spare * _ENGINE_SHARE)
         self.scratch_bytes: int | None = int(spare * _SCRATCH_SHARE)
         self._jobs, self._tables = Jobs(google), Tables(google)
@@ -188,7 +189,7 @@ class BigQueryWarehouse:
     ) -> Staged:
         sql, settings = self._prepared(sql, parameters)
         before, query = split_last(sql)
-        query, keys = user_sql.with_sort_keys(query) if lazy else (query, [])
+        query, keys = with_sort_keys(query) if lazy else (query, [])
 
         def run(job_id: str, name: TableName) -> object:
             if not before:
@@ -201,9 +202,7 @@ class BigQueryWarehouse:
         table = self._staging.table(
             work and fingerprint(work, sql, {k: str(v) for k, v in parameters.items()}), run
         )
-        fields = tuple(
-            field for field in table.fields if not field.name.startswith("_bqfeed_sort_")
-        )
+        fields = tuple(field for field in table.fields if not field.name.startswith(SORT_COLUMN))
         if not fields:
             raise QueryError("The SQL gives no rows.", hint="End it with a query.")
         sort_keys = tuple(
@@ -221,15 +220,12 @@ class BigQueryWarehouse:
         self, staged: Staged, format: FileFormat, *, is_sharded: bool
     ) -> tuple[list[Blob], int]:
         assert staged.rows is not None
-        if self._is_small(staged) or not staged.rows:
+        if staged.size <= (self.scratch_bytes or 0) // 4 or not staged.rows:
             return [unload.through_engine(self, self._store, staged, format)], staged.rows
-        return (
-            unload.by_export(self, self._jobs, self._store, staged, format, is_sharded=is_sharded),
-            staged.rows,
+        blobs = unload.by_export(
+            self, self._jobs, self._store, staged, format, is_sharded=is_sharded
         )
-
-    def _is_small(self, staged: Staged) -> bool:
-        return staged.size <= (self.scratch_bytes or 0) // 4
+        return blobs, staged.rows
 
     def _fence_table(self, key: str) -> TableName:
         return TableName(self._state.dataset, f"fence_{key}", self._state.project)

@@ -47,9 +47,9 @@ class Lease(Struct, frozen=True):
 class Inbox:
     def __init__(self, google: Google, store: BucketStore, feed: str) -> None:
         self._google = google
-        self._address = store.address(f"{PRIVATE}/inbox/{fingerprint(feed)}")
-        bucket, _, self._start = self._address.removeprefix("gs://").partition("/")
-        self._bucket = google.storage.bucket(bucket)
+        path = f"{PRIVATE}/inbox/{fingerprint(feed)}"
+        self._address = store.address(path)
+        self._bucket, self._start = store.in_bucket(path)
         self._lease = f"{self._start}.lease"
 
     def add(self, hint: Hint, event_id: str) -> None:

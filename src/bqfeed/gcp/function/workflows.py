@@ -31,7 +31,7 @@ _SCHEDULER_DELAY = dt.timedelta(minutes=5)
 _MOST_PROBLEMS, _LONGEST_PROBLEM = 3, 500
 
 
-class Outcome(Struct):
+class Tally(Struct):
     """A step's results of one kind, added up."""
 
     step: str
@@ -43,7 +43,7 @@ class Outcome(Struct):
 
 
 class StepReply(Struct):
-    outcomes: list[Outcome]
+    outcomes: list[Tally]
     failed: bool
     # Whether to call for this step again, and after how many seconds.
     again: bool = False
@@ -100,7 +100,7 @@ class Workflows:
         is_continuation = not pipeline.options.trigger and step != pipeline.tasks[0].name
         if is_continuation and not self._open_slots(pipeline):
             # The run has ended, and to name the feed again would start another.
-            return StepReply([Outcome(step, "unchanged")], failed=False)
+            return StepReply([Tally(step, "unchanged")], failed=False)
         inbox = self._worker.inbox(feed)
         lease = inbox.hold(_OWNER, time.time() + LEASE_SECONDS)
         assert lease
@@ -120,7 +120,7 @@ class Workflows:
             wait = max(math.ceil(batch.due - time.time()), 1)
             return StepReply(outcomes, failed, again=True, wait=wait)
         if not any(outcome.step == step for outcome in outcomes):
-            outcomes.append(Outcome(step, "waiting" if report.waiting else "unchanged"))
+            outcomes.append(Tally(step, "waiting" if report.waiting else "unchanged"))
         if step == pipeline.tasks[-1].name:
             inbox.remove(batch.answered)
             inbox.release(lease)
@@ -137,14 +137,14 @@ class Workflows:
         return pipeline
 
 
-def _outcomes(report: Report) -> list[Outcome]:
+def _outcomes(report: Report) -> list[Tally]:
     """Earlier steps appear only if new work reached them. What will be tried again is left out."""
-    totals: dict[tuple[str, str], Outcome] = {}
+    totals: dict[tuple[str, str], Tally] = {}
     for result in report.results:
         if result.transient or result.outcome == "unchanged":
             continue
         key = result.step, result.outcome
-        total = totals.setdefault(key, Outcome(*key))
+        total = totals.setdefault(key, Tally(*key))
         total.runs += 1
         total.files += result.files
         total.rows += result.rows or 0
