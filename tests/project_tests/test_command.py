@@ -108,6 +108,20 @@ def test_downloads_are_given_the_clock_is_set_and_nothing_is_sent(local, web):
     assert web.requests == []
 
 
+def test_a_javascript_library_comes_from_the_project(local):
+    local.write("lib/twice.js", "function twice(x) { return 2 * x }")
+    query = """
+        CREATE TEMP FUNCTION f(x FLOAT64) RETURNS FLOAT64 LANGUAGE js
+        OPTIONS (library = ['lib/twice.js']) AS 'return twice(x)';
+        SELECT f(n) AS n FROM t"""
+    local.loader(then=[{"sql": {"query": query, "table": "u"}}])
+    files = {"given/in/a.csv": "n\n2\n", "expected/tables/u.csv": "n\n4\n"}
+    give(local, files | {"test.yaml": ONCE})
+    assert local.cli("test").status == 0
+    (local.folder / "lib/twice.js").unlink()
+    assert 'no JavaScript library "lib/twice.js"' in local.cli("test").out
+
+
 @pytest.mark.parametrize(
     ("files", "arguments", "status", "words"),
     [

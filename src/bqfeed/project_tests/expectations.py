@@ -1,9 +1,7 @@
 """What a scratch run left, against a test's expected/ folder."""
 
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from posixpath import dirname
 
@@ -15,7 +13,7 @@ from bqfeed.names import matching_files
 from bqfeed.project_tests import exports
 from bqfeed.project_tests.cases import files_in
 from bqfeed.project_tests.scratch import Scratch
-from bqfeed.project_tests.tables import Rows
+from bqfeed.project_tests.tables import TableRows
 from bqfeed.schema import TableName
 from bqfeed.serving.inventory import tables_of
 
@@ -28,7 +26,7 @@ class Difference(Struct):
     lines: list[str]
 
 
-class Outcome:
+class Comparison:
     """To be used inside one session of the scratch warehouse."""
 
     def __init__(self, scratch: Scratch) -> None:
@@ -52,10 +50,10 @@ class Outcome:
             if not (scratch.case.folder / "given" / blob.path).exists()
         }
 
-    def _rows(self, table: str) -> Rows:
+    def _rows(self, table: str) -> TableRows:
         name = Dialect().table(TableName.parse(table, ""))
         result = self._project.query(f"SELECT * FROM {name}")
-        return Rows(result, self._scratch.case.settings.ignore_columns)
+        return TableRows(result, self._scratch.case.settings.ignore_columns)
 
     def differences(self) -> Iterator[Difference]:
         yield from self.failures
@@ -63,24 +61,26 @@ class Outcome:
         if not (tables or files or (self._expected / _HELD).exists()):
             advice = "`bqfeed test --update` writes expected/ from what the feeds make now."
             yield Difference("It expects nothing", [advice])
-        checks: dict[str, Callable[[], list[str]]] = {_HELD: self._held_differences}
-        for name, file in tables.items():
-            checks[f"tables/{name}"] = partial(self._table_differences, file)
         folders = set(map(dirname, files))
-        for path in sorted({*files, *(path for path in self._files if dirname(path) in folders)}):
-            checks[f"files/{path}"] = partial(self._file_differences, path, files.get(path))
-        for subject, check in checks.items():
-            try:
-                lines = check()
-            except Error as error:
-                lines = [str(error)]
-            except UnicodeDecodeError:
-                lines = ["It is not UTF-8 text. Save it as UTF-8."]
-            if lines:
-                yield Difference(f"expected/{subject}", lines)
+        exported = sorted({*files, *(path for path in self._files if dirname(path) in folders)})
+        for path in (_HELD, *(f"tables/{t}" for t in tables), *(f"files/{f}" for f in exported)):
+            if lines := self._differences_from(path):
+                yield Difference(f"expected/{path}", lines)
 
-    def _held_differences(self) -> list[str]:
-        file = self._expected / _HELD
+    def _differences_from(self, path: str) -> list[str]:
+        file = self._expected / path
+        try:
+            if path == _HELD:
+                return self._held_differences(file)
+            if path.startswith("tables/"):
+                return self._table_differences(file)
+            return self._file_differences(file, path.removeprefix("files/"))
+        except Error as error:
+            return [str(error)]
+        except UnicodeDecodeError:
+            return ["It is not UTF-8 text. Save it as UTF-8."]
+
+    def _held_differences(self, file: Path) -> list[str]:
         listed = file.read_text("utf-8-sig").splitlines() if file.exists() else []
         wanted = set(filter(None, map(str.strip, listed)))
         lines = [f"- {path} was not held." for path in sorted(wanted - self._held.keys())]
@@ -98,8 +98,8 @@ class Outcome:
         text = file.read_bytes().decode("utf-8-sig")
         return self._rows(str(wanted)).differences(text, as_json=file.suffix == ".jsonl")
 
-    def _file_differences(self, path: str, expected: Path | None) -> list[str]:
-        if expected is None:
+    def _file_differences(self, expected: Path, path: str) -> list[str]:
+        if not expected.is_file():
             return ["+ This file was written, and is not expected."]
         if path not in self._files:
             return ["- This file was not written."]
@@ -122,7 +122,8 @@ class Outcome:
         for path in changed:
             before[path].unlink()
         for path in (*texts, *copies):
-            if not (path in before and self._stands(path, before[path], texts.get(path))):
+            # A file that is right stays, however it is spelled.
+            if path not in before or self._differences_from(path):
                 changed.append(path)
                 (file := self._expected / path).parent.mkdir(parents=True, exist_ok=True)
                 if path in texts:
@@ -130,13 +131,3 @@ class Outcome:
                 else:
                     shutil.copyfile(self._scratch.folder / copies[path], file)
         return sorted(changed)
-
-    def _stands(self, path: str, file: Path, text: str | None) -> bool:
-        """Whether an expected file is right as it is, however it is spelled."""
-        with suppress(Error, UnicodeDecodeError):
-            if path == _HELD:
-                return file.read_text("utf-8-sig") == text
-            if path.startswith("tables/"):
-                return not self._table_differences(file)
-            return not self._file_differences(path.removeprefix("files/"), file)
-        return False

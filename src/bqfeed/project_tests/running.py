@@ -9,7 +9,7 @@ from msgspec import Struct
 from bqfeed.errors import Error
 from bqfeed.project_tests.cases import FOLDER, Case, Delivery
 from bqfeed.project_tests.deliveries import DELIVERIES
-from bqfeed.project_tests.expectations import Difference, Outcome
+from bqfeed.project_tests.expectations import Comparison, Difference
 from bqfeed.project_tests.scratch import Scratch
 from bqfeed.spec.resolved import Config
 
@@ -39,11 +39,11 @@ def run_case(config: Config, case: Case, *, update: bool = False, seed: int = 0)
                     verdict.failed = delivery
                     break
                 order = DELIVERIES[delivery](scratch, random.Random(seed))
-                outcome = Outcome(scratch)
-                if update and delivery == "together" and not outcome.failures:
-                    written = outcome.write_expected()
+                comparison = Comparison(scratch)
+                if update and delivery == "together" and not comparison.failures:
+                    written = comparison.write_expected()
                     verdict.updated = [f"{FOLDER}/{case.name}/expected/{path}" for path in written]
-                verdict.differences = list(outcome.differences())
+                verdict.differences = list(comparison.differences())
         if verdict.differences:
             verdict.failed, verdict.order = delivery, order
             break

@@ -1,17 +1,20 @@
 """A project's feeds, on a scratch folder and warehouse, with no way out to the network."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from bqfeed.backends import connect
-from bqfeed.names import match_path
+from bqfeed.errors import Error
+from bqfeed.names import check_path, match_path
 from bqfeed.project import Project
 from bqfeed.project_tests.cases import Case
 from bqfeed.report import Observer
 from bqfeed.spec.models import Environment
 from bqfeed.spec.resolved import Config
+from bqfeed.spec.routines import with_libraries
 
 
 def _offline(config: Config) -> Config:
@@ -44,16 +47,29 @@ class Scratch:
         ]
 
     def prepare(self) -> None:
+        config = self.project.config
+        queries = (task.sql for pipeline in config.pipelines.values() for task in pipeline.tasks)
+        for sql in (*config.functions.values(), *queries):
+            with_libraries(sql, self._bring_library)
         if self.case.script.strip():
             # Feeds that have run once take every later table for a new one.
             self.answer()
             self.project.query(self.case.script)
         self.land(*(self._given.keys() - set(self.events)))
 
+    def _bring_library(self, path: str) -> str:
+        """It is code, so it comes from the project. The step that lacks one says so."""
+        with suppress(Error, FileNotFoundError):
+            self._copy(self.project.folder / check_path(path), path)
+        return path
+
+    def _copy(self, file: Path, path: str) -> None:
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, self.folder / path)
+
     def land(self, *paths: str) -> None:
         for path in paths:
-            (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(self._given[path], self.folder / path)
+            self._copy(self._given[path], path)
 
     def answer(self) -> None:
         if self._watching:

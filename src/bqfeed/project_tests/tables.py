@@ -22,7 +22,7 @@ _CELL = re.compile(r'(?:"((?:[^"]|"")*)"|([^,"\r\n]*))(,|\r?\n|\Z)')
 _FLOAT_DIGITS = 12
 
 
-class Rows:
+class TableRows:
     def __init__(self, result: Result, ignored: Sequence[str]) -> None:
         self._ignored = {"_source_file", *map(str.lower, ignored)}
         self._fields = [f for f in result.fields if f.name.lower() not in self._ignored]
