@@ -12,6 +12,9 @@ import threading
 import pytest
 from serving.daemons import serving, until
 
+from bqfeed import Project, TransientError
+from bqfeed.serving.daemon import Daemon
+
 REPORT = {"export": {"query": "SELECT COUNT(*) AS n FROM t", "to": "out/n.csv"}}
 LOADS = {"trigger": {"file": "in/*"}, "steps": [{"load": {"table": "t"}}]}
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of open files")
@@ -166,6 +169,41 @@ def test_edits_are_followed_and_a_bad_one_changes_nothing(local):
         local.land("new/b.csv", "id\n2\n")
         until(lambda: (local.folder / "out/n.csv").read_text() == "n\n22\n")
         assert daemon.fault is None
+
+
+def test_an_edit_made_while_the_last_one_is_read_is_followed_too(local, monkeypatch):
+    def read_and_then_edit(daemon, project):
+        monkeypatch.setattr(Daemon, "_read", read)
+        project = read(daemon, project)
+        local.define({"third": LOADS})
+        return project
+
+    read = Daemon._read
+    with serving(local) as daemon:
+        monkeypatch.setattr(Daemon, "_read", read_and_then_edit)
+        local.define({"second": LOADS})
+        until(lambda: daemon.heard.notices.count("Reloaded feeds.yaml.") == 2)
+    assert list(daemon.config.pipelines) == ["third"]
+
+
+def test_polling_names_only_new_files_even_while_tables_cannot_be_listed(site, monkeypatch):
+    def fail(_):
+        raise TransientError("BigQuery is down.")
+
+    def noted(project, **how):
+        named.update(how["paths"])
+        return wake(project, **how)
+
+    site.loader()
+    site.deliver("in/old.csv", "id\n1\n")
+    named, wake = set(), Project.wake
+    monkeypatch.setattr(Project, "wake", noted)
+    monkeypatch.setattr("bqfeed.serving.polling.Poller.changed_tables", fail)
+    with serving(site, poll=0.05, settle=0.05) as daemon:
+        until(lambda: daemon._poller._files)
+        site.land("in/new.csv", "id\n2\n")
+        until(lambda: loaded(daemon) and named)
+    assert named == {"in/new.csv"}
 
 
 def test_silence_is_alerted_with_no_event(local, web):

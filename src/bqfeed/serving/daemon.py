@@ -4,8 +4,9 @@ import copy
 import threading
 import time
 import traceback
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,23 +57,20 @@ def _lane_of(pipeline: Pipeline) -> str:
     return _SHARED_LANE if pipeline.is_watching and not downloads(pipeline) else pipeline.name
 
 
-def _stamps(paths: Iterable[Path]) -> list[tuple[int, int] | None]:
-    stamps: list[tuple[int, int] | None] = []
-    for path in paths:
-        try:
-            facts = path.stat()
-            stamps.append((facts.st_mtime_ns, facts.st_size))
-        except OSError:
-            stamps.append(None)
-    return stamps
+def _stamp(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        facts = path.stat()
+        return facts.st_mtime_ns, facts.st_size
+    return None
 
 
-def _definition_files(config: Config) -> list[Path]:
-    """With the folders of the functions, where a new file may appear."""
+def _definition_stamps(config: Config) -> dict[str, object]:
+    """Of the files that define the feeds, and of the folders where a function may appear."""
     steps = [task.options for pipeline in config.pipelines.values() for task in pipeline.tasks]
     named = [getattr(step, key, "") for step in steps for key in ("query_file", "schema_file")]
     folders = [path.rpartition("/")[0] for path in config.functions]
-    return [config.folder / path for path in (FILE, *named, *config.functions, *folders) if path]
+    paths = filter(None, (FILE, *named, *config.functions, *folders))
+    return {path: _stamp(config.folder / path) for path in paths}
 
 
 class Daemon:
@@ -91,7 +89,7 @@ class Daemon:
         self._watcher: FolderWatcher | None = None
         self._poller = Poller(self.open_project())
         self._alerter = self.open_project()
-        self._definition = self._edited = _stamps(_definition_files(self.config))
+        self._definition = self._edited = _definition_stamps(self.config)
         self._reloaded = time.monotonic()
         self._warehouse_stamp: object = None
 
@@ -247,7 +245,7 @@ class Daemon:
         if self._watcher and self._watcher.has_lost_a_folder():
             self._watch()
         # An editor may be halfway through saving, so an edit has to stand for two glances.
-        stamps, before = _stamps(_definition_files(self.config)), self._edited
+        stamps, before = _definition_stamps(self.config), self._edited
         self._edited = stamps
         is_edit = stamps != self._definition
         # The cure for a fault may be a file that the old feeds.yaml does not name.
@@ -268,24 +266,32 @@ class Daemon:
                 self.activity.changed()
             return
         self.fault = None
-        self._definition = self._edited = _stamps(_definition_files(self.config))
+        # The stamps from before the reading stand, or an edit made during it would be missed.
+        self._definition = self._edited = {
+            path: self._definition.get(path, stamp)
+            for path, stamp in _definition_stamps(self.config).items()
+        }
         self._arrange()
         self.activity.notice(f"Reloaded {FILE}.")
         self.activity.changed()
 
     def _poll(self) -> None:
-        if self._watcher is None:
-            paths = self._poller.changed_files()
-            if self._is_local:
-                for path in paths:
-                    self._settling.written(path)
-            else:
-                self._hint(paths=paths, tables=self._poller.changed_tables())
+        if self._watcher:
+            return
+        if (paths := self._poller.changed_files()) is None:
+            self._sweep()  # one listing, where hints would ask for every file by name
+        elif self._is_local:
+            for path in paths:
+                self._settling.written(path)
+        else:
+            self._hint(paths=paths)
+        if not self._is_local:
+            self._hint(tables=self._poller.changed_tables())
 
     def _glance_at_warehouse(self) -> None:
         """Another command's write to a table shows only in the warehouse's files."""
         files = sorted((self.config.folder / PRIVATE).glob("warehouse.duckdb*"))
-        if (stamp := _stamps(files)) != self._warehouse_stamp:
+        if (stamp := [*map(_stamp, files)]) != self._warehouse_stamp:
             self._warehouse_stamp = stamp
             self.activity.changed()
             self._hint(tables=self._poller.changed_tables())

@@ -10,10 +10,11 @@ class Poller:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._pipelines = list(project.config.pipelines.values())
-        self._files: dict[str, str] = {}
+        self._files: dict[str, str] | None = None
         self._tables: dict[str, tuple[str, int]] = {}
 
-    def changed_files(self) -> set[str]:
+    def changed_files(self) -> set[str] | None:
+        """None at the first look, when any may have."""
         before = self._files
         self._files = {
             blob.path: blob.version
@@ -21,6 +22,8 @@ class Poller:
             for pattern in pipeline.files
             for blob, _ in matching_files(self._project.store, pattern)
         }
+        if before is None:
+            return None
         return {path for path, version in self._files.items() if before.get(path) != version}
 
     def changed_tables(self) -> set[str]:
