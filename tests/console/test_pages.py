@@ -9,10 +9,11 @@ from contextlib import contextmanager
 
 import pytest
 from openpyxl import load_workbook
-from serving.daemons import serving, until
+from serving.daemons import Heard, serving, until
 
 from bqfeed.console.app import create_app
 from bqfeed.console.graph import draw
+from bqfeed.serving.daemon import Daemon, Timing
 
 PAGE = {"Accept": "text/html"}
 TOKEN = "a-token-of-some-length"
@@ -82,6 +83,20 @@ def test_the_first_page_answers_while_a_run_holds_the_warehouse(local):
         assert run.result().ok and "f Up to date" in words(client.get("/"))
 
 
+def test_many_held_files_do_not_crowd_out_what_is_known(local, monkeypatch):
+    monkeypatch.setattr("bqfeed.console.view._MOST_ANSWERS", 2)
+    local.loader()
+    for number in range(4):
+        local.land(f"in/{number}.csv", f"a,b\n1,2\n1,2,bad{number}\n")
+    local.trouble()
+    daemon = Daemon(local.project, Heard(), Timing())
+    client = create_app(daemon, "").test_client()
+    monkeypatch.setattr("bqfeed.console.view._FRESH_SECONDS", 1e12)
+    first = words(client.get("/problems"))
+    monkeypatch.setattr("bqfeed.inspection.status", lambda *_: pytest.fail("It looked again."))
+    assert "3 1,2,bad3" in first and words(client.get("/problems")) == first
+
+
 def test_programs_start_a_feed(local):
     fails = {"steps": [{"sql": {"query": "SELECT * FROM absent", "table": "u"}}]}
     local.define({"f": BY_NAME, "fails": fails})
@@ -109,6 +124,7 @@ def test_programs_start_a_feed(local):
         {"Origin": "https://other.example"},
         {"Origin": "http://localhost:3000"},
         {"Origin": "null"},
+        {"Origin": "http://["},
         {"Sec-Fetch-Site": "cross-site"},
         {"Sec-Fetch-Site": "same-site"},
     ],

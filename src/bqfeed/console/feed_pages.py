@@ -30,9 +30,11 @@ def pulse() -> Response:
 @routes.app_template_global()
 def lines_around(feed: str, problem: Problem) -> list[tuple[int, str]]:
     view = current_view()
-    return view.remembered(
-        problem, partial(excerpt, view.project.store, view.pipeline(feed), problem)
-    )
+    # One answer for all, or many held files would crowd out the others.
+    known: dict[Problem, list[tuple[int, str]]] = view.remembered("excerpts", dict)
+    if problem not in known:
+        known[problem] = excerpt(view.project.store, view.pipeline(feed), problem)
+    return known[problem]
 
 
 @routes.app_template_global()

@@ -2,7 +2,6 @@
 
 import hmac
 import re
-from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, redirect, render_template, request
 from flask.typing import ResponseReturnValue
@@ -31,7 +30,7 @@ def _check_source() -> None:
     origin = request.headers.get("Origin")
     is_foreign = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") or (
         origin is not None
-        and urlsplit(origin).netloc.lower() != request.headers.get("Host", "").lower()
+        and origin.partition("://")[2].lower() != request.headers.get("Host", "").lower()
     )
     # Other pages run queries, which may cost money, so a link may lead only to the first.
     is_link_home = (request.method, request.path) == ("GET", "/") and (
