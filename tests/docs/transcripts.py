@@ -1,19 +1,47 @@
-"""Plays a page of the manual: saves the files that it shows, and types its commands."""
+"""Finds the manual's examples, and plays a page: saves its files, and types its commands."""
 
 import re
 import shlex
+import textwrap
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
 SITE = "https://example.com"
+PAGES = {
+    page.relative_to(ROOT).as_posix(): page.read_text("utf-8")
+    for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))
+}
+# Each of these is one story. On the other pages, each section starts in an empty folder.
+STORIES = ("README.md", "docs/tutorial.md", "docs/python.md")
 # A file is a block under a line that ends in its path and a colon.
-BLOCK = re.compile(r"(?:`([^`\n]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
+BLOCK = re.compile(r"(?:`([^`\n]+)`:\n\n)?^ *(```+|~~~+) *(\w*).*?\n(.*?)^ *\2$", re.S | re.M)
 SECONDS = re.compile(r", [\d.]+ s$", re.MULTILINE)
+
+
+class Block(NamedTuple):
+    path: str
+    language: str
+    body: str
+
+
+def blocks(text):
+    return [
+        Block(path, language, textwrap.dedent(body))
+        for path, _, language, body in BLOCK.findall(text)
+    ]
+
+
+def played(text):
+    """The blocks that `play` runs. A file counts only if a command comes after it."""
+    found = blocks(text)
+    runs = [block.language in ("console", "python") for block in found]
+    return [block for at, block in enumerate(found) if runs[at] or (block.path and any(runs[at:]))]
 
 
 def play(text, site, web):
     """Yields each command, with what the page says it prints and what it did print."""
-    for path, language, body in BLOCK.findall(text):
+    for path, language, body in played(text):
         if language == "console":
             for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", body, re.MULTILINE):
                 yield command, shown, typed(command.replace(SITE, web.url), site)
@@ -21,7 +49,7 @@ def play(text, site, web):
             exec(body, {})
         elif path.startswith(SITE):
             web.serve(path.removeprefix(SITE), body.encode())
-        elif path:
+        else:
             site.write(path, body.replace(SITE, web.url))
 
 
@@ -37,11 +65,8 @@ def typed(command, site):
 
 
 def scenes():
-    """Each starts in an empty folder: a section of these pages, or the whole of the others."""
-    in_sections = ("how-to.md", "reading.md", "writing.md", "exports.md", "triggers.md")
-    for name in ("README.md", "docs/tutorial.md", "docs/python.md"):
-        yield name, (ROOT / name).read_text("utf-8")
-    for name in in_sections:
-        for section in (ROOT / "docs" / name).read_text("utf-8").split("\n## "):
-            if "```console" in section:
-                yield f"docs/{name}: {section.splitlines()[0]}", section
+    """Yields the page, the title and the text of each part that has commands."""
+    for page, text in PAGES.items():
+        for scene in [text] if page in STORIES else text.split("\n## "):
+            if "```console" in scene:
+                yield page, scene.splitlines()[0].strip("# "), scene

@@ -220,12 +220,15 @@ class BigQueryWarehouse:
         self, staged: Staged, format: FileFormat, *, is_sharded: bool
     ) -> tuple[list[Blob], int]:
         assert staged.rows is not None
-        if staged.size <= (self.scratch_bytes or 0) // 4 or not staged.rows:
+        if self._is_small(staged) or not staged.rows:
             return [unload.through_engine(self, self._store, staged, format)], staged.rows
         blobs = unload.by_export(
             self, self._jobs, self._store, staged, format, is_sharded=is_sharded
         )
         return blobs, staged.rows
+
+    def _is_small(self, staged: Staged) -> bool:
+        return staged.size <= (self.scratch_bytes or 0) // 4
 
     def _fence_table(self, key: str) -> TableName:
         return TableName(self._state.dataset, f"fence_{key}", self._state.project)

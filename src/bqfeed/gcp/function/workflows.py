@@ -106,7 +106,7 @@ class Workflows:
         assert lease
         batch = self._worker.look(feed, inbox.markers(), deadline, among=[feed], last_step=step)
         report = batch.report
-        outcomes = _outcomes(report)
+        outcomes = tallies(report)
         failed = any(outcome.outcome == "failed" for outcome in outcomes)
         if is_interrupted(report):
             # With no progress it takes one of the workflow's retries, which come to an end.
@@ -137,7 +137,7 @@ class Workflows:
         return pipeline
 
 
-def _outcomes(report: Report) -> list[Tally]:
+def tallies(report: Report) -> list[Tally]:
     """Earlier steps appear only if new work reached them. What will be tried again is left out."""
     totals: dict[tuple[str, str], Tally] = {}
     for result in report.results:
