@@ -1,6 +1,18 @@
 """Every failure that bqfeed reports. An exception's type says whether trying again can help."""
 
-from collections.abc import Iterable, Sequence
+import errno
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+SYSTEM_HINTS = {
+    **dict.fromkeys(
+        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Make room on the disk, then run it again."
+    ),
+    **dict.fromkeys(
+        (errno.EACCES, errno.EPERM, errno.EROFS),
+        "Give this user access to it and its folder, then run it again.",
+    ),
+}
 
 
 class Error(Exception):
@@ -63,6 +75,20 @@ class Conflict(TransientError):
 
 class OutOfMemory(TransientError):
     """The embedded engine needs more than it was given."""
+
+
+@contextmanager
+def reporting_system_errors(path: object = "") -> Iterator[None]:
+    """Raise the system's failures as bqfeed's. A failed write names no file, so `path` does."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        place = error.filename2 or error.filename or path
+        message = f"{error.strerror or error}{f': {place}' if place else ''}."
+        hint = SYSTEM_HINTS.get(error.errno or 0, "Put that right, then run it again.")
+        raise Error(message, hint=hint) from error
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

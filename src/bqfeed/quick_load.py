@@ -9,7 +9,8 @@ from urllib.parse import unquote, urlsplit
 from ruamel.yaml import YAML
 from ruamel.yaml.util import load_yaml_guess_indent
 
-from bqfeed.errors import ConfigError, InvalidProject
+from bqfeed.errors import ConfigError, InvalidProject, reporting_system_errors
+from bqfeed.local.store import FolderStore
 from bqfeed.names import matching_files
 from bqfeed.patterns import Pattern
 from bqfeed.ports import Store
@@ -54,7 +55,7 @@ def prepare(
         steps = [{"load": {"from": path, **load} if schedule else load}]
     feed = {"trigger": trigger, "steps": steps} if trigger else {"steps": steps}
     name = save or "load"
-    text = read_text(config.folder, FILE) if (config.folder / FILE).exists() else ""
+    text = read_text(config.folder, FILE, is_optional=True)
     text = _with_feed(text, name, feed, is_alone=not save)
     try:
         changed = read_config(config.folder, config.env, text)
@@ -63,9 +64,8 @@ def prepare(
             "\n".join(f"{p.message} {p.hint}".strip() for p in error.problems)
         ) from None
     if save:
-        draft = config.folder / f".{FILE}.new"
-        draft.write_text(text, "utf-8")
-        draft.replace(config.folder / FILE)
+        with reporting_system_errors(FILE):
+            FolderStore(config.folder).put(FILE, [text.encode()])
         return changed, name
     pipeline = changed.pipelines[name]
     for task in pipeline.tasks:
@@ -84,9 +84,6 @@ def _path_of(
     config: Config, store: Store, source: str, table: str, *, is_saved: bool
 ) -> tuple[str, Pattern | None]:
     """The source as feeds.yaml would spell it and, if it is outside the project, as it is."""
-    from bqfeed.local.store import FolderStore
-
-    is_local = not config.environment.project
     full = (config.folder / Path(source).expanduser()).resolve()
     if full.is_dir():
         full /= "*"
@@ -105,13 +102,11 @@ def _path_of(
     disk = FolderStore(config.folder)
     if not (found := [blob for blob, _ in matching_files(disk, pattern)]):
         raise ConfigError(f"No file matches {source}.")
-    if is_local:
-        return "outside/" + path[len(pattern.prefix.rpartition("/")[0]) + 1 :], pattern
+    start = pattern.prefix.rfind("/") + 1
+    if not config.environment.project:
+        return "outside/" + path[start:], pattern
     # A cloud warehouse reads from its bucket.
-    folder, start = (
-        f"uploads/{table}/",
-        len(pattern.prefix) - len(pattern.prefix.rpartition("/")[2]),
-    )
+    folder = f"uploads/{table}/"
     for blob in found:
         with disk.open(blob) as file:
             store.put(folder + blob.path[start:], iter(lambda: file.read(1 << 20), b""))

@@ -203,3 +203,24 @@ def test_a_slow_download_shows_a_bar_on_a_terminal(local, web):
     subprocess.run(command, stderr=theirs, stdout=subprocess.DEVNULL, check=True)
     os.write(theirs, b"end")
     assert b"downloads/t/a.csv:" in os.read(ours, 1 << 16)
+
+
+@pytest.mark.parametrize(
+    ("code", "modules"),
+    [
+        ("parser().format_help()", {"bqfeed.spec.models", "msgspec"}),
+        (
+            "parser(['-C', 'test', 'run']); read_config(Path(sys.argv[1]), 'local')",
+            {"bqfeed.cli.serve", "bqfeed.spec.routines", "bqfeed.spec.columns", "bqfeed.exporting"},
+        ),
+    ],
+    ids=["help", "plain load"],
+)
+def test_a_start_imports_no_more_than_it_needs(local, code, modules):
+    local.loader()
+    script = (
+        "from bqfeed.cli.arguments import parser; from bqfeed.spec import read_config;"
+        f"import sys; from pathlib import Path; {code}; print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script, local.folder], text=True)
+    assert not modules & set(loaded.split())

@@ -11,6 +11,7 @@ from bqfeed.cli.arguments import EXAMPLES
 from bqfeed.errors import InvalidProject
 from bqfeed.spec import read_config
 from bqfeed.spec.json_schema import json_schema
+from bqfeed.spec.quantities import spell_size
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def test_all_problems_come_together_with_line_and_spelling(problems):
             'feeds.yaml:12:15 "61 * * * *" is not a schedule: Bad minute. Give minute, hour,'
             ' day, month and weekday: "0 6 * * *" is 06:00 every day.'
         ),
-        ('feeds.yaml:12:39 There is no time zone "Europe/Pariss". Closest match: "Europe/Paris".'),
+        'feeds.yaml:12:39 "Europe/Pariss" is not a time zone. Closest match: "Europe/Paris".',
         'feeds.yaml:14:18 There is no variable @rundate here. Closest match: "run_date".',
         'feeds.yaml:14:42 There is no variable {run_dat} here. Closest match: "run_date".',
     ]
@@ -69,6 +70,7 @@ def feed(step, trigger='{file: "in/{name}/*.csv"}'):
         ("feeds:\n\tf: 1", "2:1 This is not valid YAML"),
         ("- a", "must be a mapping"),
         ("dataset: a\ndataset: b", "given twice"),
+        ("environments:\n  local:\n    state_dataset: a b", '3:5 "a b" is not a dataset'),
         ("feeds: {f: {}}", 'f needs "steps"'),
         (feed("load: {table: t, mode: replace}"), "files: all"),
         (feed("load: {table: t, mode: merge}"), "needs primary_key"),
@@ -166,3 +168,7 @@ def test_the_json_schema_takes_the_examples_and_refuses_a_typo():
     for file in EXAMPLES.glob("*/feeds.yaml"):
         validator.validate(YAML(typ="safe").load(file))
     assert not validator.is_valid({"feeds": {"f": {"steps": [{"load": {"tabel": "t"}}]}}})
+
+
+def test_a_size_just_under_a_unit_is_spelled_in_that_unit():
+    assert [spell_size(size) for size in (999, 999_400, 999_600)] == ["999 B", "999 kB", "1 MB"]

@@ -2,16 +2,17 @@
 
 import argparse
 import datetime as dt
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 from bqfeed.errors import suggest
+from bqfeed.spec import Mode
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 # Commands that have a module to themselves, with `add_to` and `main`.
 OWN_MODULES = ("serve", "preview", "test", "deploy")
-MODES = ("append", "replace", "replace_partitions", "merge", "history", "external")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,6 +42,10 @@ def count(text: str) -> int:
     return int(text)
 
 
+def add_pairs(parser: argparse.ArgumentParser, flag: str, metavar: str, help: str) -> None:
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=help)
+
+
 def _add_shared(parser: argparse.ArgumentParser, **defaults: Any) -> None:
     """They may stand before or after the command, so a command gives them no defaults."""
     quiet: dict[str, Any] = {"default": argparse.SUPPRESS}
@@ -52,7 +57,20 @@ def _add_shared(parser: argparse.ArgumentParser, **defaults: Any) -> None:
     parser.set_defaults(**defaults)
 
 
-def parser() -> argparse.ArgumentParser:
+def _add_run(command: Callable[[str, str, str], argparse.ArgumentParser]) -> None:
+    run = command("run", "do all that is pending, and all that this sets off", "orders --force")
+    run.add_argument("feeds", nargs="*", metavar="FEED", help="only these, and what they set off")
+    run.add_argument(
+        "--force",
+        action="store_true",
+        help="repeat the latest slot, table or file; loads still take only pending files",
+    )
+
+
+def parser(arguments: Sequence[str] = ()) -> argparse.ArgumentParser:
+    """If the arguments are those of `run`, which must start quickly, it knows no other command."""
+    shared = _Parser(prog="bqfeed", add_help=False)
+    _add_shared(shared)
     root = _Parser(
         prog="bqfeed",
         description="Event-driven data feeds in and out of BigQuery. Start with `bqfeed init`.",
@@ -74,6 +92,10 @@ def parser() -> argparse.ArgumentParser:
         _add_shared(added)
         return added
 
+    if shared.parse_known_args(arguments)[1][:1] == ["run"]:
+        _add_run(command)
+        return root
+
     init = command("init", "write a project that runs at once", "&& bqfeed run")
     examples = sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir())
     init.add_argument(
@@ -94,18 +116,12 @@ def parser() -> argparse.ArgumentParser:
         "source", metavar="SOURCE", help="a path, a pattern such as 'sales/*.csv', or a URL"
     )
     load.add_argument("table", metavar="TABLE", help="table or dataset.table")
+    modes = get_args(Mode)
     load.add_argument(
-        "--mode", choices=MODES, metavar="MODE", help=f"one of {', '.join(MODES)} (default: append)"
+        "--mode", choices=modes, metavar="MODE", help=f"one of {', '.join(modes)} (default: append)"
     )
-    load.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help=(
-            "any other key of a load step, such as encoding=windows-1252 or 'columns={zip: STRING}'"
-        ),
-    )
+    keys = "encoding=windows-1252 or 'columns={zip: STRING}'"
+    add_pairs(load, "--set", "KEY=VALUE", f"any other key of a load step, such as {keys}")
     load.add_argument(
         "--save", default="", metavar="NAME", help="keep it in feeds.yaml as this feed"
     )
@@ -122,13 +138,7 @@ def parser() -> argparse.ArgumentParser:
         "path", nargs="?", metavar="PATH", help="say which feed takes this file, or why none does"
     )
 
-    run = command("run", "do all that is pending, and all that this sets off", "orders --force")
-    run.add_argument("feeds", nargs="*", metavar="FEED", help="only these, and what they set off")
-    run.add_argument(
-        "--force",
-        action="store_true",
-        help="repeat the latest slot, table or file; loads still take only pending files",
-    )
+    _add_run(command)
 
     query = command("query", "run GoogleSQL", "'SELECT COUNT(*) FROM orders'")
     query.add_argument(
@@ -145,13 +155,7 @@ def parser() -> argparse.ArgumentParser:
         default="table",
         help="how to print the rows (default: table)",
     )
-    query.add_argument(
-        "--param",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="a value for @NAME, typed as in `vars`",
-    )
+    add_pairs(query, "--param", "NAME=VALUE", "a value for @NAME, typed as in `vars`")
 
     status = command("status", "show each feed's state, held files and failures", "--json")
     status.add_argument("feeds", nargs="*", metavar="FEED", help="only these")

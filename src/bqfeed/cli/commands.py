@@ -8,10 +8,12 @@ from typing import Any
 import msgspec
 
 from bqfeed.cli import display
-from bqfeed.errors import ConfigError, Error, InvalidProject
-from bqfeed.project import Project, reporting_system_errors
+from bqfeed.errors import ConfigError, Error, InvalidProject, reporting_system_errors
+from bqfeed.project import Project
 from bqfeed.report import Problem, Report
 from bqfeed.spec import FILE
+from bqfeed.spec.decode import option_value, variable_value
+from bqfeed.spec.resolve import read_text
 
 
 def open_project(options: Namespace, *, needs_feeds: bool = True) -> Project:
@@ -45,17 +47,22 @@ def _finish(report: Report, options: Namespace) -> int:
     return 0 if report.ok else 1
 
 
-def assignments(pairs: list[str], flag: str) -> dict[str, str]:
+def _assignments(pairs: list[str], flag: str) -> dict[str, str]:
     for pair in pairs:
         if "=" not in pair:
             raise ConfigError(f'{flag} takes NAME=VALUE, not "{pair}".')
     return dict(pair.split("=", 1) for pair in pairs)
 
 
+def parameters(options: Namespace) -> dict[str, Any]:
+    given = _assignments(options.param, "--param")
+    return {name: variable_value(text) for name, text in given.items()}
+
+
 def init(options: Namespace) -> int:
     from bqfeed.cli.starter import write_example
 
-    with reporting_system_errors():
+    with reporting_system_errors(options.folder):
         files = write_example(options.example, Path(options.folder))
     if options.json:
         print_json({"files": files})
@@ -66,10 +73,8 @@ def init(options: Namespace) -> int:
 
 
 def load(options: Namespace) -> int:
-    from bqfeed.spec.decode import option_value
-
     keys = {"mode": options.mode} if options.mode else {}
-    keys |= {key: option_value(value) for key, value in assignments(options.set, "--set").items()}
+    keys |= {key: option_value(value) for key, value in _assignments(options.set, "--set").items()}
     for reserved in keys.keys() & {"source", "table", "save", "schedule", "from"}:
         raise ConfigError(f"--set cannot give {reserved}.")
     project = open_project(options, needs_feeds=False)
@@ -106,62 +111,51 @@ def backfill(options: Namespace) -> int:
 
 def query(options: Namespace) -> int:
     from bqfeed.cli.rows import print_rows
-    from bqfeed.spec.decode import variable_value
-    from bqfeed.spec.resolve import read_text
 
     if options.file:
         sql = read_text(Path(), options.file)
-    elif options.sql == "-" and sys.stdin.isatty():
-        raise ConfigError(
-            "There is no SQL to run.",
-            hint="Give it as an argument, with --file, or on standard input.",
-        )
+    elif options.sql != "-":
+        sql = options.sql
+    elif sys.stdin.isatty():
+        hint = "Give it as an argument, with --file, or on standard input."
+        raise ConfigError("There is no SQL to run.", hint=hint)
     else:
-        sql = (
-            sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-            if options.sql == "-"
-            else options.sql
-        )
-    parameters = {
-        name: variable_value(text) for name, text in assignments(options.param, "--param").items()
-    }
-    with open_project(options, needs_feeds=False).stream(sql, **parameters) as rows:
+        sql = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+    with open_project(options, needs_feeds=False).stream(sql, **parameters(options)) as rows:
         print_rows(rows, "json" if options.json else options.format)
     return 0
 
 
 def status(options: Namespace) -> int:
+    from bqfeed.cli.overviews import show_status
+
     feeds = open_project(options).status(*options.feeds)
-    print_json({"feeds": feeds}) if options.json else display.show_status(feeds)
+    print_json({"feeds": feeds}) if options.json else show_status(feeds)
     return int(any(feed.held or feed.failed or feed.overdue for feed in feeds))
 
 
 def history(options: Namespace) -> int:
+    from bqfeed.cli.overviews import show_history
+
     results = open_project(options, needs_feeds=False).history(*options.feeds, runs=options.runs)
-    (
-        print_json({"results": results})
-        if options.json
-        else display.show_history(results, options.files)
-    )
+    print_json({"results": results}) if options.json else show_history(results, options.files)
     return 0
 
 
 def check(options: Namespace) -> int:
+    from bqfeed.cli.overviews import show_check, show_path_check
+
     project = open_project(options)
     if options.path:
         answer = project.check_path(options.path)
-        print_json(answer) if options.json else display.show_path_check(answer)
+        print_json(answer) if options.json else show_path_check(answer)
         return 0
     report = project.check()
-    (
+    if options.json:
         print_json({"ok": not report.problems, **msgspec.structs.asdict(report)})
-        if options.json
-        else display.show_check(report)
-    )
-    for text in (
-        *(f"Warning: {warning}" for warning in report.warnings),
-        *map(str, report.problems),
-    ):
+    else:
+        show_check(report)
+    for text in [f"Warning: {text}" for text in report.warnings] + list(map(str, report.problems)):
         print(display.printable(text), file=sys.stderr)
     return 2 if report.problems else 0
 

@@ -1,14 +1,12 @@
 """`bqfeed preview`: a step's SQL, its first rows and a profile of each column."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
+from bqfeed.cli.arguments import add_pairs, count
+
 
 def add_to(command: Callable[[str, str, str], ArgumentParser]) -> None:
-    from bqfeed.cli.arguments import count
-
     parser = command(
         "preview",
         "show a step's SQL, first rows and column profiles, and write nothing",
@@ -27,13 +25,8 @@ def add_to(command: Callable[[str, str, str], ArgumentParser]) -> None:
     parser.add_argument(
         "--rows", type=count, default=10, metavar="N", help="how many rows to show (default: 10)"
     )
-    parser.add_argument(
-        "--param",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="a variable's value (default: that of the latest slot, file or table)",
-    )
+    help = "a variable's value (default: that of the latest slot, file or table)"
+    add_pairs(parser, "--param", "NAME=VALUE", help)
 
 
 def main(options: Namespace) -> int:
@@ -41,16 +34,14 @@ def main(options: Namespace) -> int:
     from bqfeed.cli.display import printable
     from bqfeed.preview import preview_step
     from bqfeed.preview.text import lines_of
-    from bqfeed.spec.decode import variable_value
 
-    given = commands.assignments(options.param, "--param")
     preview = preview_step(
         commands.open_project(options),
         options.feed,
         options.step,
         options.after,
         rows=options.rows,
-        values={name: variable_value(text) for name, text in given.items()},
+        values=commands.parameters(options),
     )
     if options.json:
         commands.print_json(preview)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from bqfeed.cli.display import printable
+from bqfeed.cli.display import counted, printable
 from bqfeed.exporting.spelling import csv_line
 from bqfeed.ports import Rows
 from bqfeed.result import json_of, text_of, tuples
@@ -88,4 +88,4 @@ def _table(rows: Rows) -> Iterator[str]:
                 for text, pad, right in zip(texts, pads, is_right, strict=True)
             ).rstrip()
     sys.stdout.flush()
-    print(f"({count:,} row{'s' * (count != 1)})", file=sys.stderr)
+    print(f"({counted(count, 'row')})", file=sys.stderr)

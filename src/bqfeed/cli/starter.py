@@ -25,7 +25,12 @@ def write_example(name: str, folder: Path) -> list[str]:
         "feeds.schema.json": msgspec.json.format(msgspec.json.encode(json_schema())) + b"\n",
     }
     files |= {path: content for path, content in extras.items() if not (folder / path).exists()}
-    for path, content in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(content)
+    try:
+        for path, content in files.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(content)
+    except BaseException:  # half a project would stop the next try
+        for path in files:
+            (folder / path).unlink(missing_ok=True)
+        raise
     return list(files)

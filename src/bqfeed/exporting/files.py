@@ -2,11 +2,14 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from contextlib import contextmanager, suppress
+from itertools import chain, groupby
 from typing import IO
 
+from msgspec.structs import replace
+
 from bqfeed.errors import Error
-from bqfeed.ports import Blob, FileFormat, Staged, Store, Warehouse, draft_path
+from bqfeed.ports import Blob, FileFormat, Rows, Staged, Store, Warehouse, draft_path
 from bqfeed.spec.models import Export
 
 
@@ -24,7 +27,22 @@ def in_order(staged: Staged, columns: str) -> str:
     return f"SELECT {columns} FROM (SELECT *, {keys} FROM {staged.sql}) ORDER BY {order}"
 
 
-def write_files(
+def read_in_order(staged: Staged, warehouse: Warehouse) -> Rows:
+    return warehouse.read(in_order(staged, warehouse.dialect.names(f.name for f in staged.fields)))
+
+
+@contextmanager
+def removed_on_failure(drafts: list[Blob], store: Store) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        with suppress(Error, OSError):  # old drafts are cleared away later
+            for draft in drafts:
+                store.delete(draft.path)
+        raise
+
+
+def write_drafts(
     staged: Staged,
     format: FileFormat,
     options: Export,
@@ -44,38 +62,28 @@ def write_files(
     if format.name == "xlsx":
         from bqfeed.exporting.workbooks import write_workbook
 
-        rows = warehouse.read(
-            in_order(staged, warehouse.dialect.names(f.name for f in staged.fields))
-        )
+        rows = read_in_order(staged, warehouse)
         blob, count = write_workbook(rows, options.header, store, draft_path())
         return [blob], count
-    header = int(options.header and format.name == "csv")
+    format = replace(format, skip=int(options.header and format.name == "csv"))
     if not (most := options.max_file_size):
-        return warehouse.unload(
-            staged,
-            FileFormat(format.name, format.delimiter, header, format.gzip),
-            is_sharded=is_sharded,
-        )
+        return warehouse.unload(staged, format, is_sharded=is_sharded)
     # No engine holds its shards to a size, so they are cut from one file.
-    (whole,), count = warehouse.unload(
-        staged, FileFormat(format.name, format.delimiter, header), is_sharded=False
-    )
+    (whole,), count = warehouse.unload(staged, replace(format, gzip=False), is_sharded=False)
+    drafts: list[Blob] = []
     try:
-        with store.open(whole) as file:
+        with removed_on_failure(drafts, store), store.open(whole) as file:
             if format.name == "parquet":
                 from bqfeed.exporting.parquet import cut_parquet
 
                 shards = cut_parquet(file, most)
             else:
-                shards = _cut_text(
-                    file, most, has_header=bool(header), has_quotes=format.name == "csv"
-                )
-            return [
-                store.put(draft_path(), gzipped(shard) if format.gzip else shard)
-                for shard in shards
-            ], count
+                shards = _cut_text(file, most, format)
+            for shard in shards:
+                drafts.append(store.put(draft_path(), gzipped(shard) if format.gzip else shard))
     finally:
         store.delete(whole.path)
+    return drafts, count
 
 
 def _records(file: IO[bytes], has_quotes: bool) -> Iterator[bytes]:
@@ -88,11 +96,9 @@ def _records(file: IO[bytes], has_quotes: bool) -> Iterator[bytes]:
             lines.clear()
 
 
-def _cut_text(
-    file: IO[bytes], most: int, *, has_header: bool, has_quotes: bool
-) -> Iterator[Iterable[bytes]]:
-    records = _records(file, has_quotes)
-    header = next(records) if has_header else b""
+def _cut_text(file: IO[bytes], most: int, format: FileFormat) -> Iterator[Iterable[bytes]]:
+    records = _records(file, has_quotes=format.name == "csv")
+    header = next(records) if format.skip else b""
     number, size = 0, len(header)
 
     def shard_of(record: bytes) -> int:
@@ -102,11 +108,7 @@ def _cut_text(
         size += len(record)
         return number
 
-    def with_header(rows: Iterable[bytes]) -> Iterator[bytes]:
-        yield header
-        yield from rows
-
-    yield from (with_header(rows) for _, rows in groupby(records, shard_of))
+    yield from (chain([header], rows) for _, rows in groupby(records, shard_of))
     if size == len(header):
         yield [header]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import xlsxwriter
 
-from bqfeed.errors import Error
+from bqfeed.errors import Error, reporting_system_errors
 from bqfeed.ports import Blob, Rows, Store
 from bqfeed.result import text_of, tuples
 
@@ -22,10 +22,13 @@ _ELSEWHERE = "Export to .csv or .parquet."
 def write_workbook(rows: Rows, has_header: bool, store: Store, path: str) -> tuple[Blob, int]:
     with tempfile.TemporaryDirectory(prefix="bqfeed-") as folder:
         file = Path(folder) / "rows.xlsx"
-        with xlsxwriter.Workbook(
-            file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
-        ) as workbook:
-            count = _fill(workbook, rows, has_header)
+        options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
+        with reporting_system_errors(tempfile.gettempdir()):
+            try:
+                with xlsxwriter.Workbook(file, options) as workbook:
+                    count = _fill(workbook, rows, has_header)
+            except xlsxwriter.exceptions.FileCreateError as error:
+                raise error.args[0] from None
         with file.open("rb") as stream:
             return store.put(path, iter(lambda: stream.read(1 << 20), b"")), count
 

@@ -1,14 +1,12 @@
-"""A feed's `notify` and `expect`."""
+"""A feed's `expect`: when its data is due."""
 
 import datetime as dt
 import re
-from collections.abc import Iterator
 
 from msgspec import Struct
 
 from bqfeed.errors import Error
-from bqfeed.spec.models import Feed
-from bqfeed.spec.quantities import parse_duration
+from bqfeed.spec.quantities import check_zone, parse_duration
 
 _WEEK = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAYS = {"daily": range(7), "weekdays": range(5)} | {day: [n] for n, day in enumerate(_WEEK)}
@@ -39,7 +37,7 @@ def parse_expect(text: str) -> Every | By:
     hour, minute, days, zone = found.groups("")
     if int(hour) > 23 or int(minute) > 59:
         raise Error(f"{hour}:{minute} is not a time of day.", hint="Use 00:00 to 23:59.")
-    return By(dt.time(int(hour), int(minute)), _days(days), _known_zone(zone))
+    return By(dt.time(int(hour), int(minute)), _days(days), zone and check_zone(zone))
 
 
 def _days(text: str) -> frozenset[int]:
@@ -50,27 +48,3 @@ def _days(text: str) -> frozenset[int]:
             raise Error(f'"{word}" is not a day.', hint=hint)
         days.update(named)
     return frozenset(days)
-
-
-def _known_zone(zone: str) -> str:
-    if zone:
-        from zoneinfo import ZoneInfo
-
-        try:
-            ZoneInfo(zone)
-        except (KeyError, ValueError, OSError):
-            raise Error(f'"{zone}" is not a time zone.', hint=_HINT) from None
-    return zone
-
-
-def problems_of(feed: Feed) -> Iterator[tuple[str, str, str]]:
-    """Each is the key to point at, what is wrong, and the remedy."""
-    for address in feed.notify:
-        if not re.fullmatch(r"(https?://[^\s/]|\$\{\w+\})\S*", address, re.IGNORECASE):
-            hint = "Keep the address in .env, and write notify: ${SLACK_WEBHOOK}."
-            yield "notify", "A webhook is an http:// or https:// address, or a ${SECRET}.", hint
-    if feed.expect:
-        try:
-            parse_expect(feed.expect)
-        except Error as error:
-            yield "expect", error.message, error.hint

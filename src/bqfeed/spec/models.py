@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct, field
 
+from bqfeed.spec import Mode
+
 if TYPE_CHECKING:
     from bqfeed.recipes.frame import Frame
 
@@ -64,9 +66,6 @@ class Fetch(Step, frozen=True, kw_only=True):
 class Checked(Step, frozen=True, kw_only=True):
     checks: Annotated[Checks | None, doc("Tests that the rows must pass.")] = None
     maximum_bytes_billed: Billed = None
-
-
-Mode = Literal["append", "replace", "replace_partitions", "merge", "history", "external"]
 
 
 class Writes(Checked, frozen=True, kw_only=True):

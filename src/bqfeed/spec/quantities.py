@@ -1,9 +1,9 @@
-"""Sizes and durations as people write them."""
+"""Sizes, durations and time zones as people write them."""
 
 import datetime as dt
 import re
 
-from bqfeed.errors import Error
+from bqfeed.errors import Error, suggest
 from bqfeed.spec.models import Size
 
 SIZE = r"(\d+(?:\.\d+)?) ?(?:([kKMGT])(i?))?B?"
@@ -25,9 +25,21 @@ def parse_duration(text: str) -> dt.timedelta:
     return dt.timedelta(seconds=float(found[1]) * _SECONDS[found[2]])
 
 
+def check_zone(zone: str) -> str:
+    import zoneinfo
+
+    try:
+        zoneinfo.ZoneInfo(zone)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        hint = suggest(zone, zoneinfo.available_timezones())
+        hint = hint if hint.startswith("Closest") else "Write it like Europe/Paris."
+        raise Error(f'"{zone}" is not a time zone.', hint=hint) from None
+    return zone
+
+
 def spell_size(size: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
-        if size < 1000:
+        if size < 999.5:  # more would be rounded to 1e+03
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.3g} TB"

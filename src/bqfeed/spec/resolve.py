@@ -8,12 +8,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bqfeed.digest import fingerprint
-from bqfeed.errors import ConfigError, Error, suggest
+from bqfeed.errors import SYSTEM_HINTS, ConfigError, Error, suggest
 from bqfeed.names import check_path
 from bqfeed.patterns import Pattern, Secret, Variable, Wildcard
 from bqfeed.schema import find
-from bqfeed.spec import routines, rules, sqltext
-from bqfeed.spec.columns import parse_column, parse_partitioning, parse_schema
+from bqfeed.spec import rules, sqltext
 from bqfeed.spec.decode import Place, Places
 from bqfeed.spec.graph import connect, qualified
 from bqfeed.spec.models import (
@@ -34,11 +33,14 @@ from bqfeed.spec.resolved import Config, Pipeline, Task
 _TABLE_NAME = re.compile(r"(([\w:.-]+\.)?\w+\.)?[\w -]+")
 
 
-def read_text(folder: Path, path: str) -> str:
+def read_text(folder: Path, path: str, *, is_optional: bool = False) -> str:
     try:
         return (folder / path).read_text("utf-8-sig")
     except OSError as error:
-        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+        if is_optional and isinstance(error, FileNotFoundError):
+            return ""
+        hint = SYSTEM_HINTS.get(error.errno or 0, "")
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.", hint=hint) from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text.", hint="Save it as UTF-8.") from None
 
@@ -84,7 +86,7 @@ class _Resolver:
         except Error as error:
             self._places.report(place, error.message, error.hint)
 
-    def report_all(self, place: Place, problems: Iterator[rules.Problem]) -> None:
+    def report_all(self, place: Place, problems: Iterator[rules.Mistake]) -> None:
         for key, message, hint in problems:
             self._places.report((*place, key), message, hint)
 
@@ -169,10 +171,12 @@ class _Resolver:
 
     def _functions_of(self, task: Task) -> list[str]:
         """The text of the project's functions that it calls."""
-        files = self._config.functions.values()
-        defined = (routine for text in files for routine in routines.routines_in(text))
-        sql = f"{task.sql}\n{task.expressions}"
-        return [routine.rest for routine in routines.needed_by(sql, defined)] if files else []
+        if not (files := self._config.functions.values()):
+            return []
+        from bqfeed.spec.routines import needed_by, routines_in
+
+        defined = (routine for text in files for routine in routines_in(text))
+        return [routine.rest for routine in needed_by(f"{task.sql}\n{task.expressions}", defined)]
 
     def _resolve_recipe(self, task: Task, step: Recipe, known: list[str], place: Place) -> set[str]:
         """Follow its columns, and return the variables that its expressions mention."""
@@ -222,6 +226,10 @@ class _Resolver:
     def _resolve_table(self, task: Task, step: Writes, known: list[str], place: Place) -> None:
         with self.at(*place, "table"):
             task.tables = (self._table(step.table, known),) if step.table else ()
+        if not (step.partition_by or step.schema_file or step.columns):
+            return
+        from bqfeed.spec.columns import parse_column, parse_partitioning, parse_schema
+
         with self.at(*place, "partition_by"):
             task.partitioning = parse_partitioning(step.partition_by) if step.partition_by else None
         with self.at(*place, "schema_file"):

@@ -3,18 +3,17 @@
 import codecs
 import datetime as dt
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from bqfeed.errors import Error, suggest
-from bqfeed.exporting.formats import format_of
 from bqfeed.patterns import Pattern, Wildcard
-from bqfeed.spec import alerting
 from bqfeed.spec.decode import options_of
 from bqfeed.spec.models import Environment, Export, Feed, Fetch, Load, Step, Trigger, Writes
+from bqfeed.spec.quantities import check_zone
 from bqfeed.spec.resolved import Pipeline, Task
 
 # The key to point at, what is wrong, and the remedy.
-Problem = tuple[str, str, str]
+Mistake = tuple[str, str, str]
 
 _KEYED = ("merge", "history")
 _MODES_THAT_TAKE = {
@@ -33,7 +32,7 @@ _UNSEEN_BY_EXTERNAL = (
 )
 
 
-def of_environment(name: str, environment: Environment) -> Iterator[Problem]:
+def of_environment(name: str, environment: Environment) -> Iterator[Mistake]:
     if name == "local" and environment.project:
         yield "project", "`local` is never on Google Cloud.", "Give this environment another name."
     for key in ("location", "storage") if environment.project else ():
@@ -49,27 +48,35 @@ def of_environment(name: str, environment: Environment) -> Iterator[Problem]:
     for key, address in addresses:
         if address and not re.fullmatch(r"gs://[a-z0-9][\w.-]+(/[^*]*)?", address):
             yield key, f'"{address}" is not a bucket.', "Write gs://bucket or gs://bucket/folder."
-    for dataset in (environment.state_dataset, *environment.datasets.values()):
+    mapped = [("datasets", dataset) for dataset in environment.datasets.values()]
+    for key, dataset in [("state_dataset", environment.state_dataset), *mapped]:
         if not re.fullmatch(r"([\w:.-]+\.)?\w+", dataset):
-            yield "datasets", f'"{dataset}" is not a dataset.', "Write dataset or project.dataset."
+            yield key, f'"{dataset}" is not a dataset.', "Write dataset or project.dataset."
     if environment.project:
         yield from _of_cron("sweep", environment.sweep)
     if environment.memory is not None and environment.memory < 256_000_000:
         yield "memory", "bqfeed needs at least 256MB.", ""
 
 
-def of_feed(feed: Feed) -> Iterator[Problem]:
+def of_feed(feed: Feed) -> Iterator[Mistake]:
     if not feed.steps:
         yield "steps", "A feed needs at least one step.", ""
     names = [step.name for step in feed.steps if step.name]
     if len(set(names)) < len(names):
         yield "steps", "Two steps of this feed have the same name.", ""
-    yield from alerting.problems_of(feed)
+    for address in feed.notify:
+        if not re.fullmatch(r"(https?://[^\s/]|\$\{\w+\})\S*", address, re.IGNORECASE):
+            hint = "Keep the address in .env, and write notify: ${SLACK_WEBHOOK}."
+            yield "notify", "A webhook is an http:// or https:// address, or a ${SECRET}.", hint
+    if feed.expect:
+        from bqfeed.spec.alerting import parse_expect
+
+        yield from _of_parsing("expect", parse_expect, feed.expect)
     if feed.batch_window and not any(trigger.file for trigger in feed.trigger):
         yield "batch_window", "batch_window gathers files, so it needs a `file` trigger.", ""
 
 
-def of_trigger(trigger: Trigger, *, alone: bool) -> Iterator[Problem]:
+def of_trigger(trigger: Trigger, *, alone: bool) -> Iterator[Mistake]:
     if sum(map(bool, (trigger.schedule, trigger.file, trigger.table))) != 1:
         hint = "To wait for several files or tables, make `trigger` a list."
         yield "", "A trigger takes one of schedule, file and table.", hint
@@ -79,10 +86,10 @@ def of_trigger(trigger: Trigger, *, alone: bool) -> Iterator[Problem]:
         yield "schedule", "A list of triggers holds files and tables only.", ""
     if trigger.schedule:
         yield from _of_cron("schedule", trigger.schedule)
-        yield from _of_zone(trigger)
+        yield from _of_parsing("timezone", check_zone, trigger.timezone)
 
 
-def _of_cron(key: str, cron: str) -> Iterator[Problem]:
+def _of_cron(key: str, cron: str) -> Iterator[Mistake]:
     from cronsim import CronSim, CronSimError
 
     hint = 'Give minute, hour, day, month and weekday: "0 6 * * *" is 06:00 every day.'
@@ -96,18 +103,14 @@ def _of_cron(key: str, cron: str) -> Iterator[Problem]:
             yield key, f'"{cron}" is not a schedule: {error}.', hint
 
 
-def _of_zone(trigger: Trigger) -> Iterator[Problem]:
-    import zoneinfo
-
+def _of_parsing(key: str, parse: Callable[[str], object], text: str) -> Iterator[Mistake]:
     try:
-        zoneinfo.ZoneInfo(trigger.timezone)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        hint = suggest(trigger.timezone, zoneinfo.available_timezones())
-        hint = hint if hint.startswith("Closest") else "Write it like Europe/Paris."
-        yield "timezone", f'There is no time zone "{trigger.timezone}".', hint
+        parse(text)
+    except Error as error:
+        yield key, error.message, error.hint
 
 
-def of_step(step: Step) -> Iterator[Problem]:
+def of_step(step: Step) -> Iterator[Mistake]:
     options = options_of(type(step))
     if "query" in options:
         sources = [key for key in ("from", "query", "query_file") if key in options]
@@ -127,7 +130,7 @@ def of_step(step: Step) -> Iterator[Problem]:
         yield from _of_export(step)
 
 
-def _of_writes(step: Writes) -> Iterator[Problem]:
+def _of_writes(step: Writes) -> Iterator[Mistake]:
     mode = step.write_mode
     if not step.table:
         defaults = Writes(name=step.name, maximum_bytes_billed=step.maximum_bytes_billed)
@@ -141,11 +144,8 @@ def _of_writes(step: Writes) -> Iterator[Problem]:
     if step.is_keyed and not step.primary_key:
         yield "mode", f"mode {mode} needs primary_key.", "Name the columns that identify a row."
     if mode == "history" and not (step.sequence_by or getattr(step, "envelope", None)):
-        yield (
-            "mode",
-            "mode history needs sequence_by.",
-            "Its values become valid_from and valid_to.",
-        )
+        hint = "Its values become valid_from and valid_to."
+        yield "mode", "mode history needs sequence_by.", hint
     if mode == "replace_partitions" and not step.partition_by:
         yield "mode", "mode replace_partitions needs partition_by.", ""
     if mode == "external" and not isinstance(step, Load):
@@ -154,7 +154,7 @@ def _of_writes(step: Writes) -> Iterator[Problem]:
         yield "cluster_by", "BigQuery clusters on at most four columns.", ""
 
 
-def _of_load(step: Load) -> Iterator[Problem]:
+def _of_load(step: Load) -> Iterator[Mistake]:
     try:
         "".encode(codecs.lookup(step.encoding or "utf-8").name)
     except LookupError:
@@ -176,7 +176,7 @@ def _of_load(step: Load) -> Iterator[Problem]:
 
 def of_load_in_feed(
     step: Load, task: Task, pipeline: Pipeline, known: list[str]
-) -> Iterator[Problem]:
+) -> Iterator[Mistake]:
     for name in step.path_columns:
         if name not in known:
             yield "path_columns", f"There is no variable {{{name}}} here.", suggest(name, known)
@@ -184,14 +184,13 @@ def of_load_in_feed(
     after_marker = pipeline.files and not task.takes_trigger
     if step.mode == "replace" and several and not step.files and not after_marker:
         hint = "Add `files: all` to load them together, or `files: latest` for the greatest path."
-        yield (
-            "mode",
-            f"{task.files} can match several files, and each would replace the table.",
-            hint,
-        )
+        message = f"{task.files} can match several files, and each would replace the table."
+        yield "mode", message, hint
 
 
-def _of_export(step: Export) -> Iterator[Problem]:
+def _of_export(step: Export) -> Iterator[Mistake]:
+    from bqfeed.exporting.formats import format_of
+
     try:
         format = format_of(step.to, step.delimiter)
         sharded = any(isinstance(part, Wildcard) for part in Pattern.parse(step.to).parts)

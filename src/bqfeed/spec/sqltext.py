@@ -10,20 +10,17 @@ from typing import NamedTuple
 _SKIPPED = r"""--[^\n]*|\#[^\n]*|/\*.*?\*/|'''(?:\\.|.)*?'''|\"\"\"(?:\\.|.)*?\"\"\""""
 _STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _PART = r"(?:`[^`]*`|\w+)"
-_WORD = re.compile(
-    rf"{_SKIPPED}|{_STRING}|(@*(?:[\w-]+\.(?=\w+\.\w))?{_PART}(?:\.{_PART})*|\S)", re.S
-)
-_WRITE = re.compile(
-    r"(?:^|; |BEGIN |THEN |ELSE |DO |LOOP |REPEAT )"
+# Left for `re` to compile when first used, since a plain load has no SQL.
+_WORD = rf"(?s){_SKIPPED}|{_STRING}|(@*(?:[\w-]+\.(?=\w+\.\w))?{_PART}(?:\.{_PART})*|\S)"
+_WRITE = (
+    r"(?i)(?:^|; |BEGIN |THEN |ELSE |DO |LOOP |REPEAT )"
     r"(?:INSERT(?: INTO)?|UPDATE|DELETE(?: FROM)?|MERGE(?: INTO)?|TRUNCATE TABLE"
     r"|CREATE(?: OR REPLACE)? TABLE(?: IF NOT EXISTS)?|LOAD DATA (?:INTO|OVERWRITE)) "
-    r"(?!(?:SET|VALUES|ROW|WHEN|FUNCTION) )(\w[\w.-]*)",
-    re.IGNORECASE,
+    r"(?!(?:SET|VALUES|ROW|WHEN|FUNCTION) )(\w[\w.-]*)"
 )
-_CREATE = re.compile(
-    r"\bCREATE(?: OR REPLACE)?(?: MATERIALIZED| EXTERNAL| TABLE| AGGREGATE)?"
-    r" (?:TABLE|VIEW|FUNCTION|PROCEDURE)(?: IF NOT EXISTS)? (\w[\w.-]*)",
-    re.IGNORECASE,
+_CREATE = (
+    r"(?i)\bCREATE(?: OR REPLACE)?(?: MATERIALIZED| EXTERNAL| TABLE| AGGREGATE)?"
+    r" (?:TABLE|VIEW|FUNCTION|PROCEDURE)(?: IF NOT EXISTS)? (\w[\w.-]*)"
 )
 _CLOCKS = {"CURRENT_DATE", "CURRENT_DATETIME", "CURRENT_TIMESTAMP"}
 
@@ -42,7 +39,7 @@ def words_of(sql: str) -> list[Word]:
     """Comments are left out, and a string is a word with no text."""
     return [
         Word((found[1] or "").replace("`", ""), (found[1] or "").upper(), *found.span())
-        for found in _WORD.finditer(sql)
+        for found in (re.finditer(_WORD, sql) if sql else ())
         if found[1] or found[0][0] in "'\""
     ]
 
@@ -83,12 +80,12 @@ def names_in(sql: str) -> set[str]:
 
 
 def tables_written(sql: str) -> list[str]:
-    return sorted(set(_WRITE.findall(" ".join(_words(sql)))))
+    return sorted(set(re.findall(_WRITE, " ".join(_words(sql)))))
 
 
 def objects_created(sql: str) -> list[str]:
     """The tables, views and routines, temporary ones aside."""
-    return _CREATE.findall(" ".join(_words(sql)))
+    return re.findall(_CREATE, " ".join(_words(sql)))
 
 
 def reads_clock(sql: str) -> bool:

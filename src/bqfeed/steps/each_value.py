@@ -1,6 +1,6 @@
 """Runs a step other than `load` once for each distinct value of the variables that it uses."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,10 +13,10 @@ from bqfeed.errors import Conflict, DataError, Error, OutOfMemory, TransientErro
 from bqfeed.ledger import Detail, Record, Scope, Snapshot
 from bqfeed.names import fill_path, fill_table, split_table
 from bqfeed.patterns import Values, rank
-from bqfeed.report import Problem
+from bqfeed.report import Outcome, Problem
 from bqfeed.run import Run
-from bqfeed.schema import TableName
-from bqfeed.spec.models import Fetch, Writes
+from bqfeed.schema import Field, TableName
+from bqfeed.spec.models import Checked, Fetch, Writes
 from bqfeed.spec.resolved import Task
 from bqfeed.spec.sqltext import names_in
 from bqfeed.triggers.cause import Cause, Wave, stamp_of
@@ -74,23 +74,24 @@ class Job(Struct):
             )
         if outcome == "done" and overwrites(self.task):
             note = {"rank": rank(self.values), "item": self.causes[-1].item}
-            records.append(
-                Record(
-                    self.task.key,
-                    self.latest_item,
-                    "note",
-                    "done",
-                    detail=Detail(identity=detail.identity, note=note),
-                )
-            )
+            detail = Detail(identity=detail.identity, note=note)
+            records.append(Record(task.key, self.latest_item, "note", "done", detail=detail))
         return records
 
-    def tell(self, outcome: Any = "done", **facts: Any) -> None:
+    def check(self, rows: str, fields: Sequence[Field], count: int) -> None:
+        """Raise if these rows, which stand after FROM, fail the step's `checks`."""
+        from bqfeed.writing.checks import failed_checks
+
+        run, options = self.run, self.task.options
+        assert isinstance(options, Checked) and options.checks
+        parameters = run.parameters(self.values)
+        if failures := failed_checks(
+            options.checks, rows, fields, run.warehouse, parameters, counts={0: count}
+        ):
+            raise Error(failures[0], hint=f"{self.destination} is left as it was.")
+
+    def tell(self, outcome: Outcome = "done", **facts: Any) -> None:
         self.run.tell(self.task, outcome, target=self.destination, values=self.spelled, **facts)
-
-
-# Does the job, and records and tells that.
-Perform = Callable[[Job], None]
 
 
 def overwrites(task: Task) -> bool:
@@ -133,16 +134,11 @@ def _job(run: Run, task: Task, values: Values, causes: list[Cause]) -> Job:
 
 
 class EachValue:
-    def __init__(self, run: Run, task: Task, perform: Perform) -> None:
+    def __init__(self, run: Run, task: Task, perform: Callable[[Job], None]) -> None:
+        """`perform` does a job, and records and tells that."""
         self._run, self._task, self._perform = run, task, perform
-        self._reads = names_in(
-            " ".join(
-                map(
-                    str,
-                    (task.sql, task.source_table or "", task.expressions, *task.joined.values()),
-                )
-            )
-        )
+        sources = task.sql, task.source_table or "", task.expressions, *task.joined.values()
+        self._reads = names_in(" ".join(map(str, sources)))
         self._through: list[Cause] = []
 
     def __call__(self, wave: Wave) -> list[Cause]:
@@ -155,12 +151,12 @@ class EachValue:
         jobs, refused = self._jobs(wave.causes, snapshot)
         existing = identities(run, task, (job.table for job in jobs if job.table))
         for job, error in refused:
-            if self._narrow(job, snapshot, ""):
+            if self._keep_pending(job, snapshot, ""):
                 self._fail(job, error, snapshot)
         jobs = [
             job
             for job in jobs
-            if self._narrow(job, snapshot, existing.get(job.table, "") if job.table else "")
+            if self._keep_pending(job, snapshot, existing.get(job.table, "") if job.table else "")
         ]
         greatest = {job.destination: job for job in jobs}
         for job in jobs:
@@ -180,12 +176,8 @@ class EachValue:
         groups: dict[tuple[Any, ...], list[Cause]] = {}
         for cause in causes:
             if cause.blob and not cause.stamp:
-                cause = replace(
-                    cause,
-                    stamp=stamp_of(
-                        cause.blob, snapshot.latest.get((task.key, cause.item)), run.store
-                    ),
-                )
+                record = snapshot.latest.get((task.key, cause.item))
+                cause = replace(cause, stamp=stamp_of(cause.blob, record, run.store))
             groups.setdefault(tuple(cause.values[name] for name in task.uses), []).append(cause)
         jobs, refused = [], []
         for key, group in groups.items():
@@ -196,7 +188,7 @@ class EachValue:
                 refused.append((Job(run, task, values, group), error))
         return sorted(jobs, key=lambda job: rank(job.values)), refused
 
-    def _narrow(self, job: Job, snapshot: Snapshot, identity: str) -> bool:
+    def _keep_pending(self, job: Job, snapshot: Snapshot, identity: str) -> bool:
         """Leave in the job only the causes that are pending, and say whether any is."""
         run, task, pending = self._run, self._task, []
         for cause in job.causes:
@@ -210,7 +202,7 @@ class EachValue:
             if not (record and is_current) or (cause.is_forced and record.run != run.id):
                 pending.append(cause)
             elif record.outcome not in ("held", "failed"):
-                self._pass(
+                self._let_through(
                     job,
                     [cause],
                     is_overtaken=record.outcome == "superseded"
@@ -227,7 +219,9 @@ class EachValue:
         note = snapshot.latest.get((self._task.key, job.latest_item))
         return note is not None and note.detail.note["rank"] > rank(job.values)
 
-    def _pass(self, job: Job, causes: Iterable[Cause], *, is_overtaken: bool = False) -> None:
+    def _let_through(
+        self, job: Job, causes: Iterable[Cause], *, is_overtaken: bool = False
+    ) -> None:
         lost = (
             {job.table.table.lower()}
             if is_overtaken and job.table and overwrites(self._task)
@@ -238,7 +232,7 @@ class EachValue:
     def _supersede(self, job: Job) -> None:
         self._run.ledger.add(job.records("superseded"))
         job.tell("superseded")
-        self._pass(job, job.causes, is_overtaken=True)
+        self._let_through(job, job.causes, is_overtaken=True)
 
     def _work(self, job: Job, known: Snapshot | None) -> None:
         run, task = self._run, self._task
@@ -248,7 +242,8 @@ class EachValue:
             with run.warehouse.session():
                 snapshot = job.snapshot = known or self._claim(job)
                 if not (
-                    known or self._narrow(job, snapshot, job.target.identity if job.target else "")
+                    known
+                    or self._keep_pending(job, snapshot, job.target.identity if job.target else "")
                 ):
                     return None
                 # A table that holds a later delivery cannot answer for this one.
@@ -257,7 +252,7 @@ class EachValue:
                 ):
                     return self._supersede(job)
                 self._perform(job)
-            self._pass(job, job.causes)
+            self._let_through(job, job.causes)
         except Error as error:
             # A download has had its tries. Other transient failures start the feed again.
             if isinstance(error, Conflict | OutOfMemory) or (
@@ -280,7 +275,7 @@ class EachValue:
         problem = Problem.of(error, task.location)
         if run.is_dry:
             return job.tell("failed", problems=[problem])
-        outcome = "held" if isinstance(error, DataError) else "failed"
+        outcome: Outcome = "held" if isinstance(error, DataError) else "failed"
         records: Mapping[tuple[str, str], Record] = snapshot.latest if snapshot else {}
         failures = max(
             (r.detail.failures for c in job.causes if (r := records.get((task.key, c.item)))),
@@ -289,10 +284,8 @@ class EachValue:
         is_transient = isinstance(error, TransientError)
         job.tell(outcome, problems=[problem], transient=is_transient)
         with suppress(Error):  # unrecorded work is still pending, and the failure has been told
-            facts: dict[str, Any] = {
-                "problem": problem,
-                "failures": failures + 1,
-                "is_transient": is_transient,
-            }
+            failed = job.records(
+                outcome, problem=problem, failures=failures + 1, is_transient=is_transient
+            )
             # Under the fence, so as not to hide another worker's success.
-            run.ledger.add(job.records(outcome, **facts), snapshot.fence if snapshot else None)
+            run.ledger.add(failed, snapshot.fence if snapshot else None)

@@ -5,16 +5,15 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from bqfeed.errors import Conflict, Error
-from bqfeed.exporting.files import write_files
+from bqfeed.errors import Conflict, reporting_system_errors
+from bqfeed.exporting.files import removed_on_failure, write_drafts
 from bqfeed.exporting.formats import format_of
 from bqfeed.functions import with_functions
 from bqfeed.ledger import Scope
 from bqfeed.patterns import Pattern, Wildcard
-from bqfeed.ports import Blob
+from bqfeed.ports import Blob, Store
 from bqfeed.spec.models import Export
 from bqfeed.steps.each_value import Job, source_query
-from bqfeed.writing.checks import failed_checks
 
 
 def export(job: Job) -> None:
@@ -26,27 +25,18 @@ def export(job: Job) -> None:
     if options.checks:
         if staged.rows is None:  # so that the rows that are checked are the rows that are written
             staged = warehouse.stage_select(f"SELECT * FROM {staged.sql}")
-        for message in failed_checks(
-            options.checks,
-            staged.sql,
-            staged.fields,
-            warehouse,
-            parameters,
-            counts={0: staged.rows or 0},
-        ).values():
-            raise Error(message, hint=f"{job.destination} is left as it was.")
-    parts = job.task.path.bind(job.values).parts
-    star = next((at for at, part in enumerate(parts) if isinstance(part, Wildcard)), None)
+        job.check(staged.sql, staged.fields, staged.rows or 0)
+    is_sharded = any(isinstance(part, Wildcard) for part in job.task.path.parts)
     format = format_of(job.destination, options.delimiter)
-    drafts, rows = write_files(
-        staged, format, options, run.store, warehouse, is_sharded=star is not None
-    )
-    if star is None:
-        blobs = [run.store.join(job.destination, drafts)]
-    else:
-        blobs = _publish_shards(
-            job, drafts, str(Pattern(parts[:star])), str(Pattern(parts[star + 1 :]))
+    with reporting_system_errors(job.destination):
+        drafts, rows = write_drafts(
+            staged, format, options, run.store, warehouse, is_sharded=is_sharded
         )
+        with removed_on_failure(drafts, run.store):
+            if is_sharded:
+                blobs = _publish_shards(run.store, job.task.path.bind(job.values), drafts)
+            else:
+                blobs = [run.store.join(job.destination, drafts)]
     run.events.paths.update(blob.path for blob in blobs)
     size = sum(blob.size for blob in blobs)
     try:
@@ -57,8 +47,9 @@ def export(job: Job) -> None:
     job.tell(rows=rows, files=len(blobs), bytes=size)
 
 
-def _publish_shards(job: Job, drafts: list[Blob], before: str, after: str) -> list[Blob]:
-    store = job.run.store
+def _publish_shards(store: Store, path: Pattern, drafts: list[Blob]) -> list[Blob]:
+    before = path.prefix
+    after = str(path).removeprefix(f"{before}*")
     blobs = [
         store.join(f"{before}{number:012}{after}", [draft]) for number, draft in enumerate(drafts)
     ]

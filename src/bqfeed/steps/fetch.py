@@ -14,7 +14,7 @@ from urllib.parse import quote
 import httpx
 from msgspec import Struct
 
-from bqfeed.errors import Error, TransientError
+from bqfeed.errors import Error, TransientError, reporting_system_errors
 from bqfeed.notes import Note
 from bqfeed.patterns import Pattern, Secret
 from bqfeed.ports import Blob
@@ -51,7 +51,8 @@ def fetch(job: Job) -> None:
     download = _Download(job)
     earlier = run.store.stat(job.destination)
     try:
-        blob = run.persist(lambda: download.save(earlier))
+        with reporting_system_errors(job.destination):
+            blob = run.persist(lambda: download.save(earlier))
     except _Unavailable as error:
         raise error.args[0] from None
     is_changed = blob != earlier
@@ -73,24 +74,20 @@ class _Download:
         # Messages show the address with its secrets' names, and never with a password.
         self._shown = re.sub(r"(?<=://)[^/?#]*@", "", str(url))
         self._has_secret_url = any(isinstance(part, Secret) for part in url.parts)
-        self._url = str(secrets.reveal(url))
-        self._headers = {}
-        for name, value in self._options.headers.items():
-            pattern = Pattern(
-                p if i % 2 == 0 else Secret(p)
-                for i, p in enumerate(re.split(r"\$\{(\w+)\}", value))
-            )
-            self._headers[name] = str(secrets.reveal(pattern))
-            if not re.fullmatch(r"[\t -~]*", self._headers[name]):
+        self._url = str(
+            Pattern(secrets.get(p.name) if isinstance(p, Secret) else p for p in url.parts)
+        )
+        self._headers = {name: secrets.reveal(text) for name, text in self._options.headers.items()}
+        for name, value in self._headers.items():
+            if not re.fullmatch(r"[\t -~]*", value):
                 raise Error(
                     f"The header {name} holds a line break or a character that is not ASCII."
                 )
         self._note = Note(job.run.store, Validators, "download", job.destination)
         # Slow to work out, so that the note does not help to guess a secret.
         request = repr((self._url, self._headers)).encode()
-        self._request = hashlib.pbkdf2_hmac("sha256", request, job.destination.encode(), 50_000)[
-            :8
-        ].hex()
+        digest = hashlib.pbkdf2_hmac("sha256", request, job.destination.encode(), 50_000)
+        self._request = digest[:8].hex()
 
     def save(self, earlier: Blob | None) -> Blob:
         run, known = self._job.run, self._note.read()

@@ -6,10 +6,10 @@ from contextlib import ExitStack, suppress
 import pyarrow as pa
 
 from bqfeed.arrow import arrow_schema
-from bqfeed.dialect import Dialect
-from bqfeed.errors import Error
+from bqfeed.errors import Error, reporting_system_errors
+from bqfeed.exporting.files import read_in_order
 from bqfeed.functions import with_functions
-from bqfeed.ports import Staged, draft_path
+from bqfeed.ports import DRAFTS, Staged, draft_path
 from bqfeed.recipes.python.function import UserFunction, loaded
 from bqfeed.recipes.python.results import Results
 from bqfeed.schema import Field
@@ -27,24 +27,18 @@ def _stage(job: Job) -> Staged:
     run, options, parameters = job.run, job.task.options, job.run.parameters(job.values)
     assert isinstance(options, Python) and job.target
     results, path = Results(options.call), draft_path()
-    with ExitStack() as stack:
+    with reporting_system_errors(DRAFTS), ExitStack() as stack:
         stack.callback(_discard, job, path)
         with loaded(run.config.folder, options, parameters) as function, run.warehouse.session():
             query = source_query(job.task, job.values, run.config.dataset)
             with with_functions(run, query) as sql:
                 source = run.warehouse.stage_query(sql, parameters, lazy=True)
-            rows = run.warehouse.read(_in_order(source, run.warehouse.dialect))
+            rows = read_in_order(source, run.warehouse)
             tables = _called(function, rows.fields, rows.batches, options.batch_size)
             draft = run.store.put(path, results.encoded(tables))
         known = (*job.task.declared, *(job.target.table.fields if job.target.table else ()))
         file = stack.enter_context(run.store.open(draft))
         return results.stage(file, run.warehouse, source=rows.fields, known=known)
-
-
-def _in_order(staged: Staged, dialect: Dialect) -> str:
-    order = ", ".join(f"{key} {direction}" for key, direction in staged.sort_keys)
-    columns = dialect.names(field.name for field in staged.fields)
-    return f"SELECT {columns} FROM {staged.sql}" + (f" ORDER BY {order}" if order else "")
 
 
 def _discard(job: Job, path: str) -> None:

@@ -12,7 +12,6 @@ from bqfeed.ports import Staged, Transaction
 from bqfeed.reading.headers import key_of
 from bqfeed.schema import Table, TableName
 from bqfeed.steps.each_value import Job
-from bqfeed.writing.checks import failed_checks
 from bqfeed.writing.merge import blanking_files, tied_files
 from bqfeed.writing.query_rows import conform
 from bqfeed.writing.target import Memory, Target, is_valid
@@ -42,12 +41,8 @@ def write_rows(job: Job, stage: Callable[[TableName | None], Staged]) -> None:
     assert target
     options, parameters = target.options, run.parameters(job.values)
     commit = next_commit(target)
-    label = " ".join(
-        [
-            *(f"{name}={value}" for name, value in job.spelled.items()),
-            fingerprint(job.repeat_item, commit)[:8],
-        ]
-    )
+    values = (f"{name}={value}" for name, value in job.spelled.items())
+    label = " ".join([*values, fingerprint(job.repeat_item, commit)[:8]])
     earlier = _earlier_run(job, target)
     marks = marks_for(target, label=label, rank=rank(job.values))
     plan, staged = conform(
@@ -60,10 +55,7 @@ def write_rows(job: Job, stage: Callable[[TableName | None], Staged]) -> None:
         _check_changes(job, target, change)
     if options.checks:
         rows = f"(SELECT * FROM {staged.sql} WHERE NOT COALESCE({change.is_delete}, FALSE))"
-        for message in failed_checks(
-            options.checks, rows, plan.staged, warehouse, parameters, counts={0: staged.rows or 0}
-        ).values():
-            raise Error(message, hint=f"{target.name} is left as it was.")
+        job.check(rows, plan.staged, staged.rows or 0)
 
     def records(_: Transaction, table: Table, __: Memory) -> list[Record]:
         done = job.records("done", staged.rows or 0, identity=table.identity)

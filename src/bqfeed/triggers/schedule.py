@@ -68,7 +68,7 @@ class Slots:
         self._note = Note(
             run.store, Cursor, "slots", str(bool(pipeline.schedule)), pipeline.tasks[0].key
         )
-        self._steps = fingerprint([(task.definition) for task in pipeline.tasks])
+        self._steps = fingerprint([task.definition for task in pipeline.tasks])
         self.cursor = self._note.read()
 
     def due(self, *, with_latest: bool) -> list[dt.datetime]:

@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from bqfeed.digest import fingerprint
 from bqfeed.names import matching_files, split_table
-from bqfeed.notes import Note
 from bqfeed.patterns import Pattern, Value, rank
 from bqfeed.run import Events, Run
 from bqfeed.schema import Table, TableName
@@ -59,6 +58,8 @@ def _matching_tables(
 
 def birth_of(run: Run, pipeline: Pipeline, pattern: Pattern) -> Birth:
     """Asked before a run does any work, so that the tables which it writes count as new."""
+    from bqfeed.notes import Note
+
     note = Note(run.store, Birth, "birth", str(pattern), pipeline.tasks[0].key)
     if (birth := note.read()) is None:
         birth = Birth()
