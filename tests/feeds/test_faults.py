@@ -110,10 +110,9 @@ def test_a_full_disk_in_a_download(local, web):
     assert local.run("f").results[0].bytes == len(CSV) * 200_000
 
 
-@pytest.mark.xfail(reason="new.duckdb is left")
 def test_a_full_disk_before_there_is_a_warehouse(local):
     ends(start(local, "query", "SELECT 1", room=1000), 1, ".bqfeed", "disk")
-    assert files(local) == []
+    assert local.rows("SELECT 1") == [(1,)] and files(local) == []
 
 
 @pytest.mark.xfail(reason="the copy beside the target is left")
