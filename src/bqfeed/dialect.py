@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from bqfeed.schema import Field, Table, TableName, find
 
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "`": "\\`", "\n": "\\n", "\r": "\\r"})
+MISFIT = "'A value does not fit its type.'"
 
 
 class Dialect:
@@ -75,9 +76,9 @@ class Dialect:
         """What a column holds when it is given nothing. BigQuery stores no NULL array."""
         return f"CAST({'[]' if field.repeated else 'NULL'} AS {self.type(field)})"
 
-    def or_fail(self, converted: str, original: str, type: str) -> str:
-        """The converted value. The statement fails if a value was lost on the way."""
-        failure = "ERROR('A value does not fit its type.')"
+    def or_fail(self, converted: str, original: str, type: str, message: str = MISFIT) -> str:
+        """The converted value. If a value was lost, the statement fails with the SQL `message`."""
+        failure = f"ERROR({message})"
         lost = f"CASE WHEN {original} IS NULL THEN {self.cast('NULL', type)} ELSE {failure} END"
         return f"COALESCE({converted}, {lost})"
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+import msgspec
+
 from bqfeed.dialect import Dialect
 from bqfeed.embedded.types import duckdb_type
 from bqfeed.schema import Field, TableName
@@ -17,6 +19,10 @@ class DuckDialect(Dialect):
     def text(self, value: str) -> str:
         quoted = "'" + value.replace("'", "''") + "'"
         return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in value else quoted
+
+    def text_list(self, values: Sequence[str]) -> str:
+        # One literal is parsed far quicker than a literal for each value.
+        return f"""from_json({self.text(msgspec.json.encode(values).decode())}, '["VARCHAR"]')"""
 
     def scalar_type(self, type: str) -> str:
         return duckdb_type(type)

@@ -128,14 +128,14 @@ class LocalWarehouse:
     def _open(self) -> Engine:
         state = self._folder / PRIVATE
         database = state / "warehouse.duckdb"
-        if not database.exists():
-            # A crash while DuckDB writes a new file's header would leave one that never opens.
-            draft = state / "new.duckdb"
-            draft.unlink(missing_ok=True)
-            Engine(draft, memory=self._memory, spill=state / "spill").close()
-            draft.replace(database)
+        # A crash while DuckDB writes a new file's header would leave one that never opens.
+        unfinished = state / "warehouse.unfinished"
+        if unfinished.exists() or not database.exists():
+            unfinished.touch()
+            database.unlink(missing_ok=True)
         version = version_of(database)
         engine = Engine(database, memory=self._memory, spill=state / "spill")
+        unfinished.unlink(missing_ok=True)
         engine.execute(f"SET file_search_path = {DUCKDB.text(str(self._folder))}")
         abandoned = f"""
             SELECT schema_name, table_name FROM duckdb_tables()

@@ -13,6 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TextIO
 
@@ -83,13 +84,12 @@ class Contents:
         self._scratch = scratch
         # What its copies take of the scratch space.
         self.room_taken = blob.size
-        self.head = self._read_head()
         if self.head.startswith(b"\x1f\x8b"):
             self.archive, self.name = "gzip", re.sub(r"(?i)\.gz(ip)?$", "", blob.path)
         elif self.head.startswith(b"PK\x03\x04") and (member := self._zip_member()):
             self.archive, self.name = "zip", member
         if self.archive:
-            self.head = self._read_head()
+            self.forget_head()
         marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if self.head.startswith(mark))
         self.encoding = next(marked, codecs.lookup(encoding or "utf-8").name)
 
@@ -105,9 +105,13 @@ class Contents:
     def error(self, message: str, hint: str = "", line: int = 0) -> DataError:
         return DataError(message, path=self.blob.path, line=line, hint=hint)
 
-    def _read_head(self) -> bytes:
+    @cached_property
+    def head(self) -> bytes:
         with self.binary() as stream:
             return stream.read(HEAD_BYTES)
+
+    def forget_head(self) -> None:
+        vars(self).pop("head", None)
 
     def _stored(self) -> IO[bytes]:
         if self._store.on_disk(self.blob.path) or self.is_large:

@@ -72,6 +72,11 @@ class Conventions:
                 return found.pop()
         return ""
 
+    @property
+    def is_divided(self) -> bool:
+        """Whether the batch shows both marks or both orders, so no file can stand for another."""
+        return self._in_batch >= MARKS or self._in_batch >= ORDERS
+
     def to_remember(self) -> list[str]:
         """Both marks, once both were seen, so that neither is assumed again."""
         orders = self._remembered & ORDERS or self._in_batch & ORDERS

@@ -6,7 +6,7 @@ Both run in whichever engine holds the text. A row's fields are its columns c0, 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from bqfeed.dialect import Dialect
+from bqfeed.dialect import MISFIT, Dialect
 from bqfeed.ports import FILE
 from bqfeed.reading.headers import key_of
 from bqfeed.reading.notations import (
@@ -16,6 +16,7 @@ from bqfeed.reading.notations import (
     holds_moment,
     holds_number,
     plain_number,
+    shortcuts,
 )
 from bqfeed.reading.source import EMPTY, LINE, QUOTED, TEXT
 from bqfeed.schema import Field
@@ -61,23 +62,28 @@ class Reading(NamedTuple):
 
 
 class Converter:
-    def __init__(self, dialect: Dialect, notations: Mapping[str, Notation]) -> None:
+    def __init__(
+        self, dialect: Dialect, notations: Mapping[str, Notation], *, complaint: str = MISFIT
+    ) -> None:
+        """`complaint` is the SQL of the message that a conversion fails with."""
         self._dialect = dialect
+        self._complaint = complaint
         self._notations = notations
 
     def holds(self, plain: str, kind: Kind) -> str:
         """Whether text in its plain form loses nothing as this kind."""
-        dialect, type = self._dialect, kind.type
-        if type in (*NUMBERS, "BIGNUMERIC"):
-            return holds_number(dialect, plain, type, may_round=kind.is_lenient)
-        if type in ("STRING", "GEOGRAPHY"):
-            return "TRUE"
-        valid = f"{dialect.safe_cast(plain, type)} IS NOT NULL"
-        if type in MOMENTS:
-            return (
-                f"({holds_moment(dialect, plain, type, assumes_utc=kind.is_lenient)} AND {valid})"
-            )
-        return valid
+        has_room = self._has_room(plain, kind)
+        if kind.type in (*NUMBERS, "STRING", *CARRIED_AS_TEXT):
+            return has_room
+        return f"({has_room} AND {self._dialect.safe_cast(plain, kind.type)} IS NOT NULL)"
+
+    def _has_room(self, plain: str, kind: Kind) -> str:
+        """The same, provided that a cast takes it."""
+        if kind.type in (*NUMBERS, "BIGNUMERIC"):
+            return holds_number(self._dialect, plain, kind.type, may_round=kind.is_lenient)
+        if kind.type in MOMENTS:
+            return holds_moment(self._dialect, plain, kind.type, assumes_utc=kind.is_lenient)
+        return "TRUE"
 
     def scalars(
         self,
@@ -260,17 +266,16 @@ class Converter:
         elif reading.kind.type == "STRING" or given.type == reading.kind.type:
             converted = text
         else:
-            converted = dialect.or_fail(self._parsed(text, reading), value, carried(wanted).type)
+            parsed = self._parsed(text, reading)
+            converted = dialect.or_fail(parsed, value, carried(wanted).type, self._complaint)
         return (
-            f"COALESCE({converted}, ERROR('A value is missing.'))"
-            if reading.is_required
-            else converted
+            f"COALESCE({converted}, ERROR({self._complaint}))" if reading.is_required else converted
         )
 
     def _parsed(self, text: str, reading: Reading) -> str:
         """The value, or NULL if the reading does not take it."""
         dialect, type = self._dialect, reading.kind.type
-        branches = []
+        branches = list(shortcuts(dialect, text, type, reading.notations))
         for name, convention in reading.notations:
             notation = self._notations[name]
             plain = (
@@ -278,18 +283,19 @@ class Converter:
                 if _is_date_as_number(notation, type)
                 else notation.rewrites[convention](dialect, text)
             )
+            value = (
+                plain
+                if type in CARRIED_AS_TEXT
+                else dialect.safe_cast(plain_number(dialect, plain, type), type)
+            )
             if (name, type) in (("whole", "INT64"), ("ISO date", "DATE")):
                 value = dialect.safe_cast(plain, type)
-            else:
-                cast = (
-                    plain
-                    if type in CARRIED_AS_TEXT
-                    else dialect.safe_cast(plain_number(dialect, plain, type), type)
-                )
-                value = f"CASE WHEN {self.holds(plain, reading.kind)} THEN {cast} END"
-            branches.append(f"WHEN {notation.test(dialect, text)} THEN {value}")
-        nothing = dialect.null(carried(Field("", "STRING" if type == EMPTY else type)))
-        return f"CASE {' '.join(branches)} END" if branches else nothing
+            elif (has_room := self._has_room(plain, reading.kind)) != "TRUE":
+                value = f"CASE WHEN {has_room} THEN {value} END"
+            branches.append((notation.test(dialect, text), value))
+        if not branches:
+            return dialect.null(carried(Field("", "STRING" if type == EMPTY else type)))
+        return f"CASE {' '.join(f'WHEN {test} THEN {value}' for test, value in branches)} END"
 
 
 def carried(field: Field) -> Field:

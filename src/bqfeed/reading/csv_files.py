@@ -4,7 +4,7 @@ import copy
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -54,6 +54,8 @@ class CsvSource(GridSource):
             for row in above or head[:1]
         )
         self._has_blank_above = not all(any(row.cells) for row in above)
+        edge = f"[{re.escape(self.delimiter)}\r\n]"
+        self._is_padded = any(re.search(f"^ |{edge} | {edge}", row.raw) for row in head)
         self._choose_route()
 
     def twin(self, contents: Contents) -> "CsvSource | None":
@@ -150,11 +152,12 @@ class CsvSource(GridSource):
         self.reject(line, problem, taken[0])
 
     def _choose_route(self) -> None:
-        self.layout = None
+        self.layout, self._has_spaces = None, False
         plain = self._is_skippable and not self.options.skip_footer and self.delimiter.isascii()
         if plain and self.delimiter != " " and not self.rejected and (path := self.on_disk()):
             if self._is_plain_throughout(path):
-                self.layout = (self.delimiter, self._ending, self.grid.above, *self.grid.headers)
+                shape = self.delimiter, self._ending, self.grid.above, self._has_spaces
+                self.layout = (*shape, *self.grid.headers)
 
     def _is_plain_throughout(self, path: Path) -> bool:
         """DuckDB can silently drop a row that outgrows its buffer, so none may come near that."""
@@ -178,6 +181,7 @@ class CsvSource(GridSource):
 
     def _is_plain(self, chunk: bytes, is_last: bool) -> bool:
         """The engine does not tell which values were quoted, so no space may lie by a quote."""
+        self._has_spaces |= b" " in chunk
         if is_last and self._may_end_in_total(chunk):
             return False
         if b'"' not in chunk or (b'" ' not in chunk and b' "' not in chunk):
@@ -200,7 +204,7 @@ class CsvSource(GridSource):
         )
         return self.options.skip_footer is None and TOTAL.match(last.lstrip(bare)) is not None
 
-    def quick(self, paths: Sequence[Path]) -> str:
+    def quick(self, paths: Sequence[Path], strict: Collection[int]) -> str:
         columns = DUCKDB.struct((f"c{i}", "'VARCHAR'") for i in range(len(self.fields)))
         scan = f"""read_csv({path_list(paths)}, columns = {columns}, auto_detect = false,
             header = false, skip = {self.grid.above}, delim = {DUCKDB.text(self.delimiter)},
@@ -208,8 +212,11 @@ class CsvSource(GridSource):
             compression = 'none', hive_partitioning = false,
             max_line_size = {_QUICK_LINE_BYTES}, buffer_size = {2 * _QUICK_LINE_BYTES})"""
         trimmed = (
-            f"CASE WHEN prefix(c{i}, ' ') OR suffix(c{i}, ' ') THEN nullif(trim(c{i}, ' '), '')"
-            f" ELSE c{i} END AS c{i}"
+            f"c{i}"
+            if not self._has_spaces or (i in strict and not self._is_padded)
+            # Text that starts with a space sorts before "!", which is quicker to test.
+            else f"""CASE WHEN c{i} < '!' OR suffix(c{i}, ' ')
+                THEN nullif(trim(c{i}, ' '), '') ELSE c{i} END AS c{i}"""
             for i in range(len(self.fields))
         )
         rows = f"(SELECT {', '.join(trimmed)}, file_index FROM {scan})"
@@ -254,7 +261,9 @@ class CsvSource(GridSource):
                 (name, text) for name, text in zip(names, self.grid.headers, strict=True) if text
             ]
             repeat = " AND ".join(f"{name} = {dialect.text(text)}" for name, text in named[:2])
-            wanted = f"CASE WHEN {repeat} THEN ERROR('repeated header') ELSE {wanted} END"
+            # One comparison settles nearly every row.
+            wanted = f"""CASE WHEN {named[0][0]} != {dialect.text(named[0][1])} THEN TRUE
+                WHEN {repeat} THEN ERROR('repeated header') ELSE {wanted} END"""
         return f"SELECT {', '.join([*columns, *kept])} FROM {rows} WHERE {wanted}"
 
 

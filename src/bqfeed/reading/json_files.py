@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -158,7 +158,7 @@ class JsonSource(Source):
     def careful(self, engine: Engine) -> Iterator[str]:
         return (self._columns(view, LINE) for view in views(engine, self._chunks()))
 
-    def quick(self, paths: Sequence[Path]) -> str:
+    def quick(self, paths: Sequence[Path], strict: Collection[int]) -> str:
         scan = f"""read_ndjson_objects({path_list(paths)}, compression = 'uncompressed',
             hive_partitioning = false, maximum_object_size = {_QUICK_RECORD_BYTES})"""
         return self._columns(scan, "file_index")

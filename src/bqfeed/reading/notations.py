@@ -5,7 +5,7 @@ cast is trusted alone: engines round `1.5` to an integer, and read `1_000` as on
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -154,6 +154,11 @@ _ZONE = " ?(?:Z|UTC|GMT|[+-](?:0[0-9]|1[0-4])(?::?[0-5][0-9])?)"
 _HALF_DAY = f"{_MONTH}:[0-5][0-9](?::[0-5][0-9])?[ \u202f]?(?i:[ap]m)"
 _CLOCK = f"(?:,?[ T](?:{_MINUTES}(?:{_SECONDS})?(?:{_ZONE})?|{_HALF_DAY}))?"
 _ISO_DATE = f"{_YEAR}-[0-9]{{2}}-[0-9]{{2}}"
+_TEMPLATES = {"dotted": "%d.%m.%Y", DAY_FIRST: "%d/%m/%Y", MONTH_FIRST: "%m/%d/%Y"}
+_TIMES = {
+    "DATE": [("", "")],
+    "DATETIME": [(" %H:%M:%S", f" {_MINUTES}:[0-5][0-9]"), (" %H:%M", f" {_MINUTES}")],
+}
 
 
 def _clock(dialect: Dialect, time: str) -> str:
@@ -287,6 +292,25 @@ def holds_moment(dialect: Dialect, plain: str, type: str, *, assumes_utc: bool =
 
 def _as_bool(dialect: Dialect, text: str) -> str:
     return f"CASE WHEN LOWER({text}) IN ('t', 'y', 'yes', '1') THEN 'true' ELSE 'false' END"
+
+
+def shortcuts(
+    dialect: Dialect, text: str, type: str, notations: Sequence[tuple[str, str]]
+) -> Iterator[tuple[str, str]]:
+    """Tests and values for the commonest values of these notations, which need no rewriting."""
+    if any(name.startswith("format ") for name, _ in notations):
+        return  # it comes first, and may read the same text otherwise
+    for name, convention in notations:
+        if type == "FLOAT64" and name in ("point", "comma"):
+            # A float keeps any 15 digits.
+            short = f"-?(?:0|[1-9][0-9]{{0,8}})[{convention}][0-9]{{1,6}}"
+            plain = text if convention == "." else _with_point(dialect, text)
+            yield dialect.matches(text, short), dialect.safe_cast(plain, type)
+        elif type in ("DATE", "DATETIME") and (template := _TEMPLATES.get(name)):
+            date = f"[0-9]{{1,2}}[{template[2]}]" * 2 + _YEAR
+            for clock, pattern in _TIMES[type]:
+                parsed = dialect.parse_time(text, template + clock, "DATETIME")
+                yield dialect.matches(text, date + pattern), dialect.cast(parsed, type)
 
 
 def notations_for(options: Load | None) -> dict[str, Notation]:

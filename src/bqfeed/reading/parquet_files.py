@@ -1,6 +1,6 @@
 """Parquet."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -54,7 +54,7 @@ class ParquetSource(ArrowSource):
     def on_disk(self) -> Path | None:
         return self.contents.on_disk(as_text=False)
 
-    def quick(self, paths: Sequence[Path]) -> str:
+    def quick(self, paths: Sequence[Path], strict: Collection[int]) -> str:
         scan = f"read_parquet({path_list(paths)}, hive_partitioning = false)"
         return f"SELECT {self.columns}, file_index FROM {scan} AS stored({self.aliases})"
 

@@ -256,6 +256,7 @@ class Planner:
             still_empty={slot.path[0] for slot, field in columns.items() if not field},
             conventions=conventions.to_remember(),
             is_firm=types.is_firm
+            and not conventions.is_divided
             and not any(
                 len(path) > 1
                 and chosen[path] == EMPTY

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Mapping, Sequence
+import pathlib
+from collections.abc import Collection, Generator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
-from bqfeed.errors import QueryError
+from bqfeed.embedded.dialect import DUCKDB
+from bqfeed.errors import Error, QueryError
 from bqfeed.ports import FILE, Staged, Warehouse
 from bqfeed.reading.contents import Scratch
 from bqfeed.reading.conventions import Evidence
@@ -13,6 +16,10 @@ from bqfeed.reading.conversion import Path, Question, Reading
 from bqfeed.reading.slots import Input
 from bqfeed.reading.source import Source
 from bqfeed.schema import Field
+
+Readings = Mapping[Input, Mapping[Path, Reading]]
+# What a conversion fails with, so that the file can be told.
+COMPLAINT = f"'A value does not fit its type in file ' || CAST({FILE} AS STRING) || '.'"
 
 
 class Entry:
@@ -58,43 +65,60 @@ class Scan:
         self._is_quick = not is_careful and entries[0].source.layout is not None
         self.dialect = warehouse.dialect if self._raw else self._engine.dialect
         self._warehouse = warehouse
+        self._paths: list[pathlib.Path] = []
+
+    @cached_property
+    def size(self) -> int:
+        return sum(entry.source.contents.blob.size for entry in self.entries)
+
+    def named_in(self, error: Error) -> list[Entry]:
+        """The files that a failure of this scan points to. It is a hint, and may be wrong."""
+        if len(self.entries) == 1:
+            return [self.entries[0]]
+        return [
+            entry
+            for entry, path in zip(self.entries, self._paths, strict=False)
+            if f"in file {entry.number}." in error.message or str(path) in error.message
+        ]
 
     def run(self, select: str) -> list[Any]:
         return self._warehouse.select(select) if self._raw else self._engine.execute(select)
 
-    def selects(self) -> Generator[str]:
-        """Queries for the fields, marks and FILE. Each holds until the next is asked for."""
+    def selects(self, *, strict: Collection[int] = (), compact: bool = False) -> Generator[str]:
+        """Queries for the fields, marks and FILE. Each holds until the next is asked for.
+
+        The columns in `strict` are about to be read by patterns that take no untidy value, so
+        they need not be tidied. With `compact`, marks may come as a type that is not text.
+        """
         source = self.entries[0].source
         if self._raw:
             yield self._with_constants(source.from_direct(self.dialect, self._raw.sql))
         elif self._is_quick:
-            paths = [path for entry in self.entries if (path := entry.source.on_disk())]
-            if len(paths) < len(self.entries):
+            self._paths = [path for entry in self.entries if (path := entry.source.on_disk())]
+            if len(self._paths) < len(self.entries):
                 raise QueryError("There is no room for a copy of the file.")
-            yield self._with_constants(source.quick(paths))
+            yield self._with_constants(source.quick(self._paths, strict), compact=compact)
         else:
             yield from map(self._with_constants, source.careful(self._engine))
 
-    def _with_constants(self, rows: str) -> str:
+    def _with_constants(self, rows: str, *, compact: bool = False) -> str:
         dialect, entries, first = self.dialect, self.entries, self.entries[0]
 
-        def per_file(values: list[str]) -> str:
-            return (
-                values[0]
-                if len(set(values)) == 1
-                else f"[{', '.join(values)}][CAST(file_index AS BIGINT) + 1]"
-            )
+        def per_file(texts: list[str], type: str) -> str:
+            if len(set(texts)) == 1:
+                return f"CAST({dialect.text(texts[0])} AS {type})"
+            return f"CAST({DUCKDB.text_list(texts)} AS {type}[])[CAST(file_index AS BIGINT) + 1]"
 
-        columns = [
-            f"{dialect.cast(per_file([str(entry.number) for entry in entries]), 'INT64')} AS {FILE}"
-        ]
+        numbers = [str(entry.number) for entry in entries]
+        columns = [f"{per_file(numbers, dialect.scalar_type('INT64'))} AS {FILE}"]
         for name in first.marks:
-            columns.append(
-                f"{per_file([dialect.text(entry.marks[name]) for entry in entries])} AS {name}"
-            )
+            marks = [entry.marks[name] for entry in entries]
+            # A mark can be longer than the rest of its row, and a merge copies each row twice.
+            type = f"ENUM({dialect.texts(sorted(set(marks)))})" if compact else "STRING"
+            columns.append(f"{per_file(marks, type)} AS {name}")
         for position, field in enumerate(first.constants, len(first.source.fields)):
-            texts = per_file([dialect.text(entry.constants[field]) for entry in entries])
-            columns.append(f"{dialect.cast(texts, field.type)} AS c{position}")
+            texts = [entry.constants[field] for entry in entries]
+            columns.append(f"{per_file(texts, dialect.scalar_type(field.type))} AS c{position}")
         return f"SELECT *, {', '.join(columns)} FROM ({rows}) AS read_rows"
 
 
@@ -102,7 +126,7 @@ def scans_of(
     entries: Sequence[Entry],
     warehouse: Warehouse,
     scratch: Scratch,
-    readings: Mapping[Input, Mapping[Path, Reading]] | None,
+    readings: Readings | None,
 ) -> list[Scan]:
     groups: list[list[Entry]] = []
     filling: dict[object, tuple[list[Entry], int]] = {}

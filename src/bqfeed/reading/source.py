@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,8 +59,11 @@ class Source(ABC):
     def on_disk(self) -> Path | None:
         return self.contents.on_disk(as_text=True)
 
-    def quick(self, paths: Sequence[Path]) -> str:
-        """A query over files of this layout, with their positions in the column `file_index`."""
+    def quick(self, paths: Sequence[Path], strict: Collection[int]) -> str:
+        """A query over files of this layout, with their positions in the column `file_index`.
+
+        It may leave the spaces around the values of the columns in `strict`.
+        """
         raise NotImplementedError
 
     def direct(self) -> tuple[FileFormat, tuple[Field, ...]] | None:
@@ -116,4 +119,4 @@ def views(engine: Engine, chunks: Iterable[pa.Table]) -> Iterator[str]:
 
 
 def path_list(paths: Sequence[Path]) -> str:
-    return f"[{DUCKDB.texts(glob.escape(os.fsencode(path).decode()) for path in paths)}]"
+    return DUCKDB.text_list([glob.escape(os.fsencode(path).decode()) for path in paths])

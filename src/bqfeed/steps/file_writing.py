@@ -14,6 +14,7 @@ from bqfeed.patterns import rank
 from bqfeed.ports import FILE, Transaction
 from bqfeed.reading.batch import Batch, File
 from bqfeed.reading.headers import key_of
+from bqfeed.reading.staging import Stager
 from bqfeed.run import Run
 from bqfeed.schema import MANAGED, Field, Table
 from bqfeed.spec.models import Load
@@ -70,7 +71,10 @@ class _FileWriting:
             )
             for arrival, treatment in chosen
         ]
-        self._batch = Batch(files, target.options, target, run.store, run.warehouse)
+        self._batch = Batch(files, target.options, run.store, run.warehouse)
+        mode = target.options.write_mode
+        is_all = mode == "replace" or (mode == "append" and not target.table)
+        self._stager = Stager(self._batch, target, target.name if is_all else None)
 
     def close(self) -> None:
         self._batch.close()
@@ -78,7 +82,7 @@ class _FileWriting:
     def commit(self, memory: Memory, records_for: RecordsFor) -> Loaded:
         run, target, batch = self._run, self._target, self._batch
         size = sum(arrival.blob.size for arrival, _ in self._chosen)
-        with run.observer.progress(str(target.name), size, batch.bytes_done) as is_shown:
+        with run.observer.progress(str(target.name), size, self._stager.bytes_done) as is_shown:
             if is_shown:
                 run.warehouse.engine().count_progress()
             batch.open(target.known)
@@ -118,24 +122,17 @@ class _FileWriting:
     def _define_external(self, memory: Memory, records_for: RecordsFor) -> Loaded:
         from bqfeed.writing.external import define
 
-        loaded = self._loaded({})
-        with self._run.ledger.commit(self._target.snapshot.fence) as (transaction, added):
-            table = define(transaction, self._target, self._batch, self._chosen[0][0].values)
+        target, values = self._target, self._chosen[0][0].values
+        with self._run.ledger.commit(target.snapshot.fence) as (transaction, added):
+            table = define(transaction, target, self._batch, self._stager.plan_only(), values)
             loaded = self._loaded({})
             added += records_for(loaded, table, memory)
         return loaded
 
     def _stage(self) -> Change | None:
-        target, batch, options = self._target, self._batch, self._options
-        fills = (
-            target.name
-            if options.write_mode == "replace"
-            or (options.write_mode == "append" and not target.table)
-            else None
-        )
-        while batch.entries:
+        while self._batch.entries:
             change = None
-            if result := batch.stage(fills=fills, ordered=options.is_keyed):
+            if result := self._stager.stage():
                 change = Change(
                     *result, self._earlier(), self._commit, self._delete_condition(result[0].staged)
                 )

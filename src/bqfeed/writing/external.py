@@ -7,6 +7,7 @@ from bqfeed.patterns import Values, Wildcard
 from bqfeed.ports import Transaction
 from bqfeed.reading.batch import Batch
 from bqfeed.reading.headers import key_of
+from bqfeed.reading.plan import Plan
 from bqfeed.schema import MANAGED, Table
 from bqfeed.writing.target import Target
 
@@ -25,14 +26,16 @@ _PLAIN = {
 _MOST_PATHS = 10_000
 
 
-def define(transaction: Transaction, target: Target, batch: Batch, values: Values) -> Table | None:
+def define(
+    transaction: Transaction, target: Target, batch: Batch, plan: Plan | None, values: Values
+) -> Table | None:
     """None if every file was set aside."""
     if target.table and target.table.kind != "EXTERNAL":
         raise Error(
             f"{target.name} exists, and is not an external table.",
             hint="Drop it, or choose another name.",
         )
-    if not (plan := batch.plan_only()):
+    if not plan:
         return target.table
     entries = list(batch.entries.values())
     formats = {entry.source.in_place() for entry in entries}

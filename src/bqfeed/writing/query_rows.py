@@ -5,11 +5,11 @@ from typing import Any
 
 from bqfeed.errors import Error
 from bqfeed.ports import FILE, Staged, Warehouse
-from bqfeed.reading.batch import combined
 from bqfeed.reading.conventions import Evidence
 from bqfeed.reading.conversion import Converter, carried
 from bqfeed.reading.headers import key_of
 from bqfeed.reading.plan import Plan, Planner, Unfitting
+from bqfeed.reading.staging import combined
 from bqfeed.schema import Field
 from bqfeed.writing.target import Target
 

@@ -1,0 +1,119 @@
+"""Looks at a batch's values: a sample of them, or all, or those that do not fit."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+
+from bqfeed.errors import Conflict, DataError, QueryError
+from bqfeed.reading.batch import Batch
+from bqfeed.reading.conventions import Evidence
+from bqfeed.reading.conversion import Converter, Path, Question
+from bqfeed.reading.notations import notations_for
+from bqfeed.reading.plan import Unfitting
+from bqfeed.reading.scalar_types import Unfit
+from bqfeed.reading.scans import Entry, Scan
+from bqfeed.reading.slots import Input
+
+Questions = Mapping[Path, Question]
+
+_SAMPLE_CELLS = 6000
+
+
+class Survey:
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._notations = notations_for(batch.options)
+        self._samples: dict[object, Evidence] = {}
+
+    def _ask(self, scan: Scan, questions: Questions, rows: str) -> dict[int, Evidence]:
+        converter = Converter(scan.dialect, self._notations)
+        select, understand = converter.survey(rows, scan.entries[0].fields, questions)
+        found: dict[int, Evidence] = {}
+        for number, leaf, notation, flags, example in scan.run(select):
+            path, seen = understand(leaf, notation, flags)
+            found.setdefault(number, {}).setdefault(path, {})[seen] = example
+        return found
+
+    def sample(self, entries: Iterable[Entry], questions: Questions) -> dict[Input, Evidence]:
+        """What the first rows show."""
+        if not any(question.about_type for question in questions.values()):
+            return {entry: {} for entry in entries}
+        return {entry: self._sample(entry, questions) for entry in entries}
+
+    def _sample(self, entry: Entry, questions: Questions) -> Evidence:
+        if (key := (entry, *questions.items())) not in self._samples:
+            scan = Scan([entry], self._batch.warehouse, is_embedded=True)
+            with closing(scan.selects()) as selects:
+                rows = f"{next(selects)} LIMIT {max(_SAMPLE_CELLS // len(questions), 20)}"
+                self._samples[key] = self._ask(scan, questions, rows).get(entry.number, {})
+        return self._samples[key]
+
+    def whole(self, entries: Sequence[Entry], questions: Questions) -> dict[Input, Evidence]:
+        """What all the rows show. Raises Unfitting if the batch's columns changed on the way."""
+        batch = self._batch
+        fields = [entry.fields for entry in batch.readable]
+        todo = batch.scans(
+            [e for e in entries if e.evidence is None or not questions.items() <= e.asked.items()]
+        )
+        while todo:
+            scan = todo.pop()
+            if scan.entries[0].number in batch.entries or len(scan.entries) > 1:
+                todo += self._survey(scan, questions)
+        if [entry.fields for entry in batch.readable] != fields:
+            raise Unfitting([])
+        return {entry: entry.evidence or {} for entry in entries}
+
+    def _survey(self, scan: Scan, questions: Questions) -> list[Scan]:
+        """Returns the scans that must be tried in its place."""
+        batch, entries, first = self._batch, scan.entries, scan.entries[0]
+        evidence: dict[int, Evidence] = {entry.number: {} for entry in entries}
+        try:
+            for rows in scan.selects():
+                for number, found in self._ask(scan, questions, rows).items():
+                    for path, seens in found.items():
+                        evidence[number][path] = seens | evidence[number].get(path, {})
+        except (QueryError, DataError, Conflict) as error:
+            if half := len(entries) // 2:
+                return batch.scans(entries[:half]) + batch.scans(entries[half:])
+            if isinstance(error, QueryError) and (first.raw or first.source.layout):
+                batch.read_carefully(first)
+                return batch.scans([first])
+            with batch.setting_aside(first.number):
+                raise
+            return []
+        for entry in entries:
+            entry.evidence, entry.asked = evidence[entry.number], questions
+        return []
+
+    def explain(self, unfits: Iterable[Unfit]) -> None:
+        """Hold each file with the line of its fault, or reject the rows that have it."""
+        for unfit in unfits:
+            assert isinstance(unfit.input, Entry)
+            if unfit.input.number in self._batch.entries:
+                with self._batch.setting_aside(unfit.input.number):
+                    self._explain(unfit.input, unfit)
+
+    def _explain(self, entry: Entry, unfit: Unfit) -> None:
+        source = entry.source
+        if unfit.path and entry.raw:
+            return self._batch.read_carefully(entry)
+        lines = self._lines_where(entry, unfit) if unfit.path else []
+        for line, value in lines or [(0, unfit.example)]:
+            problem = source.error(unfit.message.replace("{}", value[:80]), unfit.hint, line)
+            if not (line and unfit.is_rejectable):
+                raise problem
+            source.reject(line, problem)
+        entry.evidence = None
+
+    def _lines_where(self, entry: Entry, unfit: Unfit) -> list[tuple[int, str]]:
+        scan = Scan([entry], self._batch.warehouse, is_careful=True)
+        converter = Converter(scan.dialect, self._notations)
+        most = self._batch.options.max_bad_records + 1
+        found: list[tuple[int, str]] = []
+        with closing(scan.selects()) as selects:
+            for rows in selects:
+                found += scan.run(
+                    converter.misfits(rows, entry.fields, unfit.path, unfit.reading, most)
+                )
+                if len(found) >= most:
+                    break
+        return found
