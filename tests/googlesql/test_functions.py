@@ -126,6 +126,9 @@ def test_how_arguments_reach_javascript(db, type, argument, seen):
         ("DATE", "return new Date(86400000)", dt.date(1970, 1, 2)),
         ("TIMESTAMP", "return new Date(1)", dt.datetime(1970, 1, 1, 0, 0, 0, 1000, dt.UTC)),
         ("JSON", "return {a: [1]}", '{"a":[1]}'),
+        ("JSON", "return () => 1", None),
+        ("ARRAY<FLOAT64>", "return new Float64Array([1.5])", [1.5]),
+        ("STRUCT<__proto__ BOOL>", "return {['__proto__']: 1}", {"__proto__": True}),
         ("ARRAY<STRUCT<a INT64, b ARRAY<STRING>>>", "return [{a: 1, c: 2}]", [{"a": 1, "b": None}]),
         ("STRING", "return Promise.resolve('later')", "later"),
         (
@@ -144,6 +147,11 @@ def test_nested_values_there_and_back_in_many_batches(db):
     call = """COUNTIF(f([(n, (CAST(n AS STRING), n / 3))])[0] = (n, (CAST(n AS STRING), n / 3)))
               FROM UNNEST(GENERATE_ARRAY(1, 5000)) AS n"""
     assert db.value(js(f"(x {type}) RETURNS {type}", "return x", call)) == 5000
+
+
+def test_a_random_function_is_called_for_each_row(db):
+    call = "COUNT(DISTINCT f()) FROM UNNEST([1, 2, 3])"
+    assert db.value(js("() RETURNS FLOAT64", "return Math.random()", call)) == 3
 
 
 def test_a_library_is_read_from_the_project(db):

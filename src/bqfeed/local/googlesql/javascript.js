@@ -18,7 +18,6 @@ function install(memoryLimit) {
   const refuse = (value, kind) => {
     throw new TypeError(`the result ${String(value).slice(0, 60)} is not of type ${kind}`);
   };
-  const same = (value) => value;
   const date = (millis) => new Date(Number(millis));
   const instant = (value, kind) => {
     const moment = value instanceof Date ? value : new Date(value);
@@ -45,30 +44,33 @@ function install(memoryLimit) {
     },
     DATE: (value) => instant(value, "DATE").slice(0, 10),
     TIMESTAMP: (value) => instant(value, "TIMESTAMP"),
-    JSON: stringify,
+    JSON: (value) => stringify(value) ?? null,
   };
 
-  function converter({ kind, keys, parts }, scalars) {
-    const inner = parts.map((part) => converter(part, scalars));
-    if (scalars === arriving && !scalars[kind] && inner.every((one) => one === same)) return same;
+  // The source of an expression that converts `value`. V8 optimises that for its one type,
+  // which it cannot do for closures that all types share.
+  function conversion({ kind, keys, parts }, table) {
+    const inner = parts.map((part) => conversion(part, table));
+    if (table === "arriving" && !arriving[kind] && inner.every((one) => one === "value")) return "value";
+    const members = keys.map((key, n) => {
+      const name = `[${stringify(key)}]`;
+      return `${name}: (value => ${inner[n]})(value${name})`;
+    });
     const nested = {
-      ARRAY: (items) =>
-        typeof items === "object" && "length" in items
-          ? Array.from(items, (item) => inner[0](item))
-          : refuse(items, kind),
-      STRUCT: (row) =>
-        typeof row === "object"
-          ? Object.fromEntries(keys.map((key, index) => [key, inner[index](row[key])]))
-          : refuse(row, kind),
+      ARRAY: `Array.isArray(value) ? value.map(value => ${inner[0]})
+        : typeof value === "object" && "length" in value ? Array.from(value, value => ${inner[0]})
+        : refuse(value, "ARRAY")`,
+      STRUCT: `typeof value === "object" ? {${members}} : refuse(value, "STRUCT")`,
     };
-    const convert = nested[kind] ?? scalars[kind];
-    return (value) => (value === null || value === undefined ? null : convert(value));
+    return `value === null || value === undefined ? null : ${nested[kind] ?? `${table}.${kind}(value)`}`;
   }
 
   globalThis.bqfeed = ({ names, types, returns, body }) => {
-    const run = new Function(...names, body);
-    const readers = types.map((type) => converter(type, arriving));
-    const write = converter(returns, leaving);
+    const given = types.map((type, n) => `(value => ${conversion(type, "arriving")})(row[${n}])`);
+    const [call, write] = new Function(
+      "run, arriving, leaving, refuse",
+      `return [row => run(${given}), value => ${conversion(returns, "leaving")}]`,
+    )(new Function(...names, body), arriving, leaving, refuse);
     const lines = (results) => results.map((result) => stringify(write(result))).join("\n");
     const failed = (error) => `!${String(error)}`;
     let settled;
@@ -78,7 +80,7 @@ function install(memoryLimit) {
     return (rows) => {
       if (rows === undefined) return settled;
       try {
-        const results = parse(rows).map((row) => run(...row.map((value, n) => readers[n](value))));
+        const results = parse(rows).map(call);
         if (!results.some((result) => result instanceof Promise)) return lines(results);
         settled = failed("its promise never settled");
         Promise.all(results).then(lines).catch(failed).then((answer) => (settled = answer));

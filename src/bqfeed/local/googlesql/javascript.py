@@ -28,7 +28,7 @@ from bqfeed.ports import Store
 SECONDS = 60
 MEMORY = 256 << 20
 
-# How a type's values are written for the runner, and how its text for them is read.
+# How a type's values are written for javascript.js.
 _TO_TEXT = {
     "INT64": "CAST($0 AS VARCHAR)",
     "FLOAT64": "CAST($0 AS VARCHAR)",
@@ -36,7 +36,6 @@ _TO_TEXT = {
     "DATE": "CAST(epoch_ms($0) AS VARCHAR)",
     "TIMESTAMP": "CAST(epoch_ms($0) AS VARCHAR)",
 }
-_FROM_TEXT = {"BYTES": "from_base64($0)", "JSON": "CAST($0 AS JSON)"}
 _CHANGED = *_TO_TEXT, "NUMERIC", "JSON"
 
 
@@ -65,8 +64,10 @@ class JavaScript:
             self._names[definition.text] = bridge.publish(
                 identity, bridge.Batched(run, (STRING,), STRING)
             )
-        texts = [_leafwise(argument, argument.type, _write) for argument in arguments]
-        row = Value(f"CAST(json_array({', '.join(text.sql for text in texts)}) AS VARCHAR)", STRING)
+        texts = [_leafwise(argument, argument.type, _write).sql for argument in arguments]
+        if "Math.random" in definition.text:
+            texts.append("random()")  # or DuckDB would make one call do for many rows
+        row = Value(f"CAST(json_array({', '.join(texts)}) AS VARCHAR)", STRING)
         answer = bridge.call(self._names[definition.text], [row], STRING)
         shape = _as_text(result)
         read = Value(f"CAST(CAST({answer.sql} AS JSON) AS {shape.sql})", shape)
@@ -164,20 +165,13 @@ def _as_text(type: Type) -> Type:
 
 
 def _write(value: Value, type: Type) -> Value:
-    template = _TO_TEXT.get(type.kind)
-    return (
-        fill(template, STRING, value)
-        if template
-        else value
-        if type == types.JSON
-        else cast(value, STRING)
-    )
+    if type.kind in _TO_TEXT:
+        return fill(_TO_TEXT[type.kind], STRING, value)
+    return value if type == types.JSON else cast(value, STRING)
 
 
 def _read(text: Value, type: Type) -> Value:
-    if type.kind in _FROM_TEXT:
-        return fill(_FROM_TEXT[type.kind], type, text)
-    return fill(f"CAST($0 AS {type.sql})", type, text)
+    return fill("from_base64($0)" if type == types.BYTES else f"CAST($0 AS {type.sql})", type, text)
 
 
 def _leafwise(value: Value, type: Type, convert: Callable[[Value, Type], Value]) -> Value:
