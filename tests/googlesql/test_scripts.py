@@ -55,6 +55,14 @@ def test_a_scripts_result(db, script, result):
         ("ASSERT 1 > 2 AS 'too few'", "too few"),
         ("ASSERT NULL", "Assertion failed: NULL"),
         ("BEGIN RAISE USING MESSAGE = 'a'; EXCEPTION WHEN ERROR THEN RAISE; END", "column 7  a"),
+        (
+            """BEGIN RAISE USING MESSAGE = 'outer'; EXCEPTION WHEN ERROR THEN
+                 BEGIN RAISE USING MESSAGE = 'inner'; EXCEPTION WHEN ERROR THEN END;
+                 ASSERT @@error.message = 'outer' AS 'lost';
+                 RAISE;
+               END""",
+            "column 7  outer",
+        ),
         ("DECLARE a INT64; SET a = 'x'", "must be INT64"),
         ("SET a = 1", "not declared"),
         ("SELECT 1; DECLARE a INT64", "at the start"),

@@ -118,6 +118,7 @@ def test_nested_columns(db):
                UPDATE t SET s.b.d = s.a + 5, t.s.a = 0 WHERE TRUE""")
     assert db.rows("SELECT s.a, s.b.d, ARRAY_LENGTH(l) FROM t") == [(0, 6, 0)]
     assert "NULL element" in db.failure("UPDATE t SET l = [NULL] WHERE TRUE").message
+    assert "DEFAULT for a member" in db.failure("UPDATE t SET s.a = DEFAULT WHERE TRUE").message
 
 
 def test_types_with_parameters(db):

@@ -20,3 +20,4 @@ JSON_KEYS(JSON <: '{"b": {"c": 1}, "a": [{"d": 1}, [{"e": 1}]], "x.y": 1, "p q":
 JSON_FLATTEN(JSON <: '[1, [2, [{"a": [3]}]]]'; '1' :>)
 SELECT <: j = j; DISTINCT j; MAX(j); COUNT(j); ARRAY_AGG(j); j[-1]; j.a.b.c; IF(TRUE, j, NULL); j || 'a' :> FROM (SELECT JSON '[1]' AS j)
 SELECT JSON_VALUE(s, '$.a'), JSON_QUERY(s, '$.a'), JSON_VALUE(PARSE_JSON(s), '$.a') FROM UNNEST([r'{"a": "\ud83d\ude00"}', r'{"a": "\\ud83d"}']) AS s
+JSON_VALUE_ARRAY('[NaN]') IS NULL

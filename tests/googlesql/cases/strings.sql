@@ -37,3 +37,5 @@ NET.HOST(<: 'https://user:pw@www.Example.com:80/a?b'; 'example.com/x'; '//a.b'; 
 NET.IP_TO_STRING(NET.<: IP_FROM_STRING; SAFE_IP_FROM_STRING :>(<: '10.0.0.1'; '0:0::1'; '::ffff:1.2.3.4'; '1.2.3'; '1.2.3.4/8' :>))
 NET.IP_TRUNC(b'\xaa\xbb\xcc\xdd', 12), NET.IP_NET_MASK(4, 20), NET.IPV4_FROM_INT64(-1), NET.IPV4_TO_INT64(b'\x01\x02\x03\x04')
 LOWER('ÀẞΣ aΣ. Σ ΑΣΑ')
+FORMAT(<: '%'; '%z'; '%d' :>, NULL)
+SELECT SAFE.REGEXP_CONTAINS(x, 'SELECT .') FROM UNNEST(['SELECT 1']) AS x

@@ -55,7 +55,7 @@ def explain(error: QueryError) -> QueryError:
     """The failure of translated SQL, as a failure of the SQL that the user wrote."""
     message = error.message
     if found := _DELIBERATE.search(message):
-        message = found[2] or found[3] or message
+        message = found[2] or found[3] or "ERROR was called with no message."
     else:
         for pattern, wording in _REWORDINGS.items():
             if found := re.search(pattern, message):

@@ -168,10 +168,4 @@ class Session:
         if self._javascript:
             self._javascript.close()
         self.in_transaction, self._javascript = False, None
-        for collection in (
-            self.temporary_tables,
-            self._held,
-            self.variables,
-            self.routines.temporary,
-        ):
-            collection.clear()
+        self.temporary_tables, self.variables, self.routines.temporary, self._held = {}, {}, {}, []

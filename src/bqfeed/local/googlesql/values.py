@@ -21,6 +21,7 @@ from bqfeed.local.googlesql.types import Type
 COLUMN = re.compile(r"\b_c\d+\b")
 _PLACEHOLDER = re.compile(r"\$(\d+|\*)")
 _NAME = re.compile(r'[\w.]+|(?:\w+\.)?"[^"]*"')
+_QUOTED = re.compile("'[^']*'|\"[^\"]*\"")
 # What must not be evaluated twice: it is random, slow, or a subquery.
 _COSTLY = re.compile(r"random\(|uuid\(|bqfeed_call_|SELECT ")
 # Longer SQL is not copied, or nested calls would grow exponentially.
@@ -67,12 +68,16 @@ class Value(Struct, frozen=True):
 
     @property
     def is_repeatable(self) -> bool:
-        return not re.search(r"random\(|uuid\(|SELECT ", self.sql)
+        return not (self.is_random or self.has_subquery)
+
+    @property
+    def is_random(self) -> bool:
+        return bool(re.search(r"random\(|uuid\(", _QUOTED.sub("", self.sql)))
 
     @property
     def has_subquery(self) -> bool:
-        """DuckDB allows none inside a lambda or TRY. Text that only looks like one costs speed."""
-        return "SELECT " in self.sql
+        """DuckDB allows none inside a lambda or TRY."""
+        return "SELECT " in self.sql and "SELECT " in _QUOTED.sub("", self.sql)
 
 
 NULL = Value("NULL", types.UNTYPED, None, flexible=True)
@@ -223,6 +228,8 @@ def safely(values: Sequence[Value], body: Callable[[list[Value]], Value]) -> Val
             return result
         if result.has_subquery and result.reads_columns:
             raise refusal("SAFE. on a function that holds a subquery")
+        if result.is_random:
+            raise refusal("SAFE. on a function that is random")
         return Value(f"TRY({result.sql})", result.type)
 
     return bound(values, tried)

@@ -35,14 +35,16 @@ def format_time(format: Value, value: Value, zone: Value = UTC) -> Value:
 
 def parse_time(type: Type) -> Callable[..., Value]:
     def parse(format: Value, text: Value, zone: Value = UTC) -> Value:
+        def in_python(text: Value, zone: Value) -> Value:
+            kind = constant(type.kind, STRING)
+            return Python("time_parsing.parse_time")(type, format, text, zone, kind)
+
         plain = _expanded(format)
         elements = re.findall("%(.)", plain)
         wanted = ["Y", "d", "m"] if type == DATE else ["H", "M", "S", "Y", "d", "m"]
         usual = _PLAIN_FORMAT.fullmatch(plain) and sorted(elements) == wanted and type != TIME
         if text.known is not ... or not usual:
-            return Python("time_parsing.parse_time")(
-                type, format, text, zone, constant(type.kind, STRING)
-            )
+            return in_python(text, zone)
         # Rows of the format's own shape, which is nearly all of them, never reach Python.
         shape = re.sub("%(.)", lambda found: _SHAPES[found[1]], plain.replace(".", r"\."))
         arguments = constant(shape, STRING), constant(plain, STRING)
@@ -52,10 +54,7 @@ def parse_time(type: Type) -> Callable[..., Value]:
             template = "CASE WHEN regexp_full_match($0, $1) THEN try_strptime($0, $2) END"
             moment = in_range(fill(template, DATETIME, text, *arguments))
             quick = absolute(moment, zone) if type == TIMESTAMP else cast(moment, type)
-            slow = Python("time_parsing.parse_time")(
-                type, format, text, zone, constant(type.kind, STRING)
-            )
-            return fill("coalesce($0, $1)", type, quick, slow)
+            return fill("coalesce($0, $1)", type, quick, in_python(text, zone))
 
         return shared([text, zone], either)
 

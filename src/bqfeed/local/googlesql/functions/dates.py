@@ -25,6 +25,7 @@ from bqfeed.local.googlesql.values import Value, constant, fill, guard, shared, 
 _DAY = 86_400_000_000
 _MICROS = {"MICROSECOND": 1, "MILLISECOND": 1000, "SECOND": 10**6, "MINUTE": 60 * 10**6}
 _MICROS["HOUR"] = 3600 * 10**6
+_EPOCH_UNITS = {"SECONDS": 10**6, "MILLIS": 1000, "MICROS": 1}
 _DAYS = {"DAY": 1, "WEEK": 7}
 _MONTHS = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 _LONGEST = {"to_months": 120_000, "to_days": 3_660_000, "to_microseconds": 3_660_000 * _DAY}
@@ -86,6 +87,10 @@ def _moved(operator: str, value: Value, span: Value) -> Value:
         return absolute(_moved(operator, civil(value), span))
     moved = fill(f"CAST($0 {operator} $1 AS {value.type.sql})", value.type, value, span)
     return moved if value.type == TIME else in_range(moved)
+
+
+def _plus_days(operator: str, day: Value, count: Value) -> Value:
+    return _moved(operator, day, fill("to_days($0)", INTERVAL, count))
 
 
 def _plus_interval(operator: str) -> Callable[[Value, Value], Value]:
@@ -215,13 +220,9 @@ _CONSTRUCTORS: dict[str, Implementation] = {
     "CURRENT_TIMESTAMP() TIMESTAMP": "now()",
     **{f"CURRENT_{t}(STRING = 'UTC') {t}": _now(t) for t in (DATE, DATETIME, TIME)},
     "DATE(INT64, INT64, INT64) DATE": _date,
-    "DATE EXTRACT_DATE(TIMESTAMP, STRING = 'UTC') DATE": lambda *instant: cast(
-        civil(*instant), DATE
-    ),
+    "DATE EXTRACT_DATE(TIMESTAMP, STRING = 'UTC') DATE": lambda *at: cast(civil(*at), DATE),
     "TIME(INT64, INT64, INT64) TIME": _time,
-    "TIME EXTRACT_TIME(TIMESTAMP, STRING = 'UTC') TIME": lambda *instant: cast(
-        civil(*instant), TIME
-    ),
+    "TIME EXTRACT_TIME(TIMESTAMP, STRING = 'UTC') TIME": lambda *at: cast(civil(*at), TIME),
     "DATETIME(INT64, INT64, INT64, INT64, INT64, INT64) DATETIME": _combined,
     "DATETIME(DATE, TIME) DATETIME": "($0 + $1)",
     "DATETIME EXTRACT_DATETIME(TIMESTAMP, STRING = 'UTC') DATETIME": civil,
@@ -242,24 +243,16 @@ _CONSTRUCTORS: dict[str, Implementation] = {
     "EXTRACT_TIME(DATETIME) TIME": "CAST($0 AS TIME)",
     "TIMESTAMP(STRING, STRING) TIMESTAMP": timestamp_from_text,
     "TIMESTAMP(DATETIME, STRING = 'UTC') TIMESTAMP": lambda *moment: in_range(absolute(*moment)),
-    "DATE_FROM_UNIX_DATE(INT64) DATE": lambda days: _moved(
-        "+", cast(constant("1970-01-01", STRING), DATE), fill("to_days($0)", INTERVAL, days)
-    ),
+    "DATE_FROM_UNIX_DATE(INT64) DATE": lambda n: _plus_days("+", constant("1970-01-01", DATE), n),
     "UNIX_DATE(DATE) INT64": "($0 - DATE '1970-01-01')",
-    **{
-        signature: implementation
-        for unit, micros in {"SECONDS": 10**6, "MILLIS": 1000, "MICROS": 1}.items()
-        for signature, implementation in (
-            (f"TIMESTAMP_{unit}(INT64) TIMESTAMP", _from_epoch(micros)),
-            (f"UNIX_{unit}(TIMESTAMP) INT64", _to_epoch(micros)),
-        )
-    },
+    **{f"TIMESTAMP_{unit}(INT64) TIMESTAMP": _from_epoch(n) for unit, n in _EPOCH_UNITS.items()},
+    **{f"UNIX_{unit}(TIMESTAMP) INT64": _to_epoch(n) for unit, n in _EPOCH_UNITS.items()},
 }
 
 _INTERVALS: dict[str, Implementation] = {
-    "+(DATE, INT64) DATE": lambda day, n: _moved("+", day, fill("to_days($0)", INTERVAL, n)),
-    "+(INT64, DATE) DATE": lambda n, day: _moved("+", day, fill("to_days($0)", INTERVAL, n)),
-    "-(DATE, INT64) DATE": lambda day, n: _moved("-", day, fill("to_days($0)", INTERVAL, n)),
+    "+(DATE, INT64) DATE": lambda day, n: _plus_days("+", day, n),
+    "+(INT64, DATE) DATE": lambda n, day: _plus_days("+", day, n),
+    "-(DATE, INT64) DATE": lambda day, n: _plus_days("-", day, n),
     **{
         f"{operator}({type}, INTERVAL) {type}": _plus_interval(operator)
         for operator in "+-"

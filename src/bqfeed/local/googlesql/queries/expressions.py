@@ -194,6 +194,8 @@ def _interval(node: tree.Interval, scope: Scope) -> Value:
             units = literal(node.unit), literal(node.last_unit or node.unit)
             return interval_from(Python("intervals.from_fields"), amount, *units)
         amount = cast(amount, INT64)
+    elif node.last_unit:
+        raise Problem("An INTERVAL with TO needs a string literal.")
     return dates.interval(coerce(amount, INT64, "An INTERVAL's amount"), values.word(node.unit))
 
 

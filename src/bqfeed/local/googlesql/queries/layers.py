@@ -123,7 +123,7 @@ def aggregate(call: tree.Call, scope: Scope) -> Value:
     rows = scope.but(keys=None, aggregation=None, windows=None, clause="an aggregate function")
     arguments = list(map(rows.value, call.arguments))
     keys = [settle(rows.value(ordering.key)) for ordering in call.order]
-    if call.distinct and any(key.sql != settle(arguments[0]).sql for key in keys):
+    if call.distinct and arguments and any(key.sql != settle(arguments[0]).sql for key in keys):
         raise Problem("With DISTINCT, an aggregate can only be ordered by its argument.")
 
     def suffix(first: Value) -> str:

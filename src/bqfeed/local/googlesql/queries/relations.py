@@ -10,7 +10,7 @@ from bqfeed.local.googlesql.coercion import coerce, supertype
 from bqfeed.local.googlesql.problems import Problem
 from bqfeed.local.googlesql.queries.layers import row_count, sort_key
 from bqfeed.local.googlesql.queries.scope import Column, Names, Relation, Scope
-from bqfeed.local.googlesql.queries.selects import has_aggregates, select
+from bqfeed.local.googlesql.queries.selects import has_aggregates, numbered, select
 from bqfeed.local.googlesql.syntax import tree
 from bqfeed.local.googlesql.types import Type
 from bqfeed.local.googlesql.values import NULL, Value, guard
@@ -30,9 +30,8 @@ def relation(node: tree.Node, scope: Scope) -> Relation:
     else:
         result = scope.relation(node.body)
         if node.order or node.limit:
-            result = _ordered(
-                _enclosed(result, scope) if result.tail else result, node.order, scope
-            )
+            result = _enclosed(result, scope) if result.tail else result
+            result = _ordered(result, node.order, scope)
     tail = result.tail
     for clause, count in ("LIMIT", node.limit), ("OFFSET", node.offset):
         tail += f" {clause} {row_count(count, scope, clause).known}" if count else ""
@@ -72,10 +71,8 @@ def _ordered(rows: Relation, order: Sequence[tree.Ordering], outer: Scope) -> Re
     scope = outer.inner(Names(columns)).but(clause="this ORDER BY")
     keys = []
     for ordering in order:
-        number = ordering.key.value if isinstance(ordering.key, tree.Literal) else None
-        if type(number) is int and not 1 <= number <= len(columns):
-            raise Problem(f"There is no column number {number}.", ordering.at)
-        key = columns[number - 1].value if type(number) is int else scope.value(ordering.key)
+        index = numbered(ordering.key, len(columns))
+        key = scope.value(ordering.key) if index is None else columns[index].value
         keys.append(sort_key(key, ordering))
     return structs.replace(rows, tail=f" ORDER BY {', '.join(keys)}" if keys else "")
 
@@ -132,10 +129,8 @@ def _recursive(node: tree.Node, name: str, alias: str, scope: Scope) -> tuple[Re
         for column, first in zip(more.columns, table.columns, strict=True)
     )
     if node.operator != "UNION ALL":
-        return (
-            table,
-            f"{_listed(table.columns)} AS (({_whole(start)}) UNION ({more.select(items)}))",
-        )
+        union = f"({_whole(start)}) UNION ({more.select(items)})"
+        return table, f"{_listed(table.columns)} AS ({union})"
     # Each row carries the number of its round, so that an endless recursion fails.
     number = f"(SELECT max({alias}_round) + 1 FROM {alias})"
     message = f"A recursive table took more than {_MOST_ROUNDS} rounds."

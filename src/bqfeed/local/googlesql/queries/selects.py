@@ -152,19 +152,24 @@ def _aliases(items: Sequence[tree.Item], scope: Scope) -> dict[str, tree.Node | 
     return aliases
 
 
-def _selected(node: tree.Node, items: Sequence[tree.Item], scope: Scope) -> int | None:
-    """Which item of the SELECT list a number or a name in GROUP BY or ORDER BY means."""
+def numbered(node: tree.Node, count: int) -> int | None:
+    """The index of the column that a number in GROUP BY or ORDER BY means."""
     if isinstance(node, tree.Literal) and type(node.value) is int:
-        if not 1 <= node.value <= len(items):
+        if not 1 <= node.value <= count:
             raise Problem(f"There is no column number {node.value}.", node.at)
         return node.value - 1
     if isinstance(node, tree.Literal | tree.TypedLiteral):
         raise Problem("GROUP BY and ORDER BY take no literal but a column's number.", node.at)
+    return None
+
+
+def _selected(node: tree.Node, items: Sequence[tree.Item], scope: Scope) -> int | None:
+    """Which item of the SELECT list a number or a name means."""
     if isinstance(node, tree.Path) and len(node.names) == 1:
         with scope.compiler.at(node):
             aliased = scope.aliased(node.names)
         return next((index for index, item in enumerate(items) if item.value is aliased), None)
-    return None
+    return numbered(node, len(items))
 
 
 class _Grouping:

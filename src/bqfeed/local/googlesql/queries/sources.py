@@ -41,9 +41,8 @@ class From:
                 case tree.Derived():
                     return self._aliased(scope.relation(node.query), node.alias)
                 case tree.Pivot():
-                    return self._aliased(
-                        pivots.pivot(node, *self.read(node.source), scope), node.alias
-                    )
+                    turned = pivots.pivot(node, *self.read(node.source), scope)
+                    return self._aliased(turned, node.alias)
                 case tree.Unpivot():
                     turned = pivots.unpivot(node, *self.read(node.source), scope)
                     return self._aliased(turned, node.alias)
@@ -122,8 +121,5 @@ def _correlated(kind: str, left: str, elements: unnest.Elements, condition: Valu
     if condition.has_subquery:
         matching = f"(SELECT * FROM {elements.alone()} WHERE {condition.sql})"
         return f"{left} LEFT JOIN LATERAL {matching} ON true"
-    return (
-        (elements if condition.known is True else elements.filtered(condition))
-        .padded()
-        .beside(left)
-    )
+    kept = elements if condition.known is True else elements.filtered(condition)
+    return kept.padded().beside(left)

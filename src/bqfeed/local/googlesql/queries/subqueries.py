@@ -30,10 +30,8 @@ class _OverList(layers.Aggregation):
         if call.function not in _LIST_AGGREGATES or call.distinct:
             raise _NeedsRows
         items = _mapped(self._elements, Value(call.arguments, INT64))
-        name = self.results.add(
-            Value(f"list_aggregate(coalesce({items}, []), '{call.function}')", INT64)
-        )
-        return name.sql
+        total = f"list_aggregate(coalesce({items}, []), '{call.function}')"
+        return self.results.add(Value(total, INT64)).sql
 
 
 def subquery(node: tree.Subquery, scope: Scope) -> Value:
@@ -163,13 +161,11 @@ def _comprehension(
     type = types.Type("ARRAY", (row[0].type,))
     if not aggregation:
         return Value(elements.rows if exists else _mapped(elements, row[0]), type)
-    if row[0].has_subquery:
+    if row[0].has_subquery or "SELECT " in elements.rows:
         raise _NeedsRows
     sql = row[0].sql
     for total, name in aggregation.results.names.items():
         sql = f"list_transform([{total}], lambda {name}: {sql})[1]"
-    if "SELECT " in elements.rows:
-        raise _NeedsRows
     return Value(f"[{sql}]", type)
 
 

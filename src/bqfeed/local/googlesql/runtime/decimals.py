@@ -21,6 +21,11 @@ def numeric(value: Decimal, digits: int = 9, mode: str = ROUND_HALF_UP) -> Decim
     raise ValueError("NUMERIC overflow.")
 
 
+def numeric_text(number: Decimal) -> str:
+    digits = f"{number:f}"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
 def from_literal(text: str) -> Decimal:
     if not re.fullmatch(rf"\s*[-+]?{_NUMBER}\s*", text, re.ASCII):
         raise ValueError(f"Bad NUMERIC value: {text}")
@@ -87,6 +92,8 @@ def _require_logarithm(value: Decimal | float, base: Decimal | float) -> None:
 def sequence(first: Any, last: Any, step: Any) -> list[Any]:
     if step == 0 or not math.isfinite(step):
         raise ValueError("The step of a sequence must be a finite number other than 0.")
+    if math.isnan(first) or math.isnan(last):
+        raise ValueError("A sequence cannot start or end at NaN.")
     if (last - first) / step > _LONGEST_SEQUENCE:
         raise ValueError("The sequence would have too many elements.")
     items = []

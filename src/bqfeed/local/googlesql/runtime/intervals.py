@@ -3,6 +3,7 @@ months, days and microseconds."""
 
 import datetime as dt
 import re
+from calendar import monthrange
 from decimal import Decimal
 
 from bqfeed.local.googlesql.runtime.time_printing import fraction
@@ -42,11 +43,8 @@ def to_text(span: Span) -> str:
 def to_iso(span: Span) -> str:
     months, days, nanos = span
     hours, minutes, seconds, micros = _clock(nanos)
-    clock = (
-        Decimal(hours),
-        Decimal(minutes),
-        Decimal(seconds * 10**6 + micros).scaleb(-6).normalize(),
-    )
+    exact = Decimal(seconds * 10**6 + micros).scaleb(-6).normalize()
+    clock = Decimal(hours), Decimal(minutes), exact
     date = "".join(f"{n}{u}" for n, u in zip((*_split(months, 12), days), "YMD", strict=True) if n)
     sign = "-" * (nanos < 0)
     time = "".join(f"{sign}{n:f}{u}" for n, u in zip(clock, "HMS", strict=True) if n)
@@ -54,6 +52,8 @@ def to_iso(span: Span) -> str:
 
 
 def from_fields(text: str, first: str, last: str) -> list[int]:
+    if first not in _UNITS or last not in _UNITS:
+        raise ValueError(f"Bad INTERVAL value: {text}")
     units = range(_UNITS.index(first), _UNITS.index(last) + 1)
     pattern = ""
     for unit in units:
@@ -118,7 +118,5 @@ def bucket(moment: dt.datetime, origin: dt.datetime, width: Span) -> dt.datetime
 
 
 def _months_later(moment: dt.datetime, months: int) -> dt.datetime:
-    from calendar import monthrange
-
     year, month = divmod(moment.year * 12 + moment.month - 1 + months, 12)
     return moment.replace(year, month + 1, min(moment.day, monthrange(year, month + 1)[1]))

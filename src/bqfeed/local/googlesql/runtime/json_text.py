@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from bqfeed.local.googlesql.runtime import json_values
+from bqfeed.local.googlesql.runtime.decimals import numeric_text
 from bqfeed.local.googlesql.runtime.json_paths import Steps, parse_path
-from bqfeed.local.googlesql.runtime.printing import float_text, numeric_text
+from bqfeed.local.googlesql.runtime.printing import float_text
 from bqfeed.local.googlesql.types import Type
 
 
@@ -89,13 +90,9 @@ def extract(text: str, path: str, kind: str, legacy: bool) -> Any:
         found = _find(_STRINGS.sub(_double_quoted, text) if "'" in text else text, steps)
     except (ValueError, RecursionError):
         return None
-    if (
-        found is None
-        or isinstance(found, float)
-        or ("array" in kind and not isinstance(found, list))
-    ):
+    if isinstance(found, float | None) or ("array" in kind and not isinstance(found, list)):
         return None
-    if kind == "value_array" and any(isinstance(item, _Members | list) for item in found):
+    if kind == "value_array" and any(isinstance(item, _Members | list | float) for item in found):
         return None
     write = _write if "query" in kind else _scalar
     return list(map(write, found)) if "array" in kind else write(found)

@@ -6,9 +6,11 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from bqfeed.local.googlesql.runtime import intervals
+from bqfeed.local.googlesql.runtime.decimals import numeric_text
 from bqfeed.local.googlesql.runtime.json_paths import Steps, parse_path, split_mode
 from bqfeed.local.googlesql.runtime.time_printing import civil_text
 from bqfeed.local.googlesql.types import Type
@@ -34,8 +36,8 @@ def _number(text: str, exact: bool) -> int | float:
     return number
 
 
-def load(text: str) -> Any:
-    return json.loads(text, object_pairs_hook=_first_wins)
+def load(text: str, **hooks: Any) -> Any:
+    return json.loads(text, object_pairs_hook=_first_wins, **hooks)
 
 
 def dump(value: Any, indent: int | None = None) -> str:
@@ -54,16 +56,9 @@ def exactness(mode: str) -> bool:
 
 
 def parse(text: str, mode: str) -> str:
-    exact = exactness(mode)
-
-    def number(digits: str) -> int | float:
-        return _number(digits, exact)
-
+    number = partial(_number, exact=exactness(mode))
     try:
-        hooks: dict[str, Any] = {"parse_int": number, "parse_float": number}
-        return dump(
-            json.loads(text, object_pairs_hook=_first_wins, parse_constant=_not_json, **hooks)
-        )
+        return dump(load(text, parse_int=number, parse_float=number, parse_constant=_not_json))
     except (json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f"Bad JSON: {error}") from None
 
@@ -83,7 +78,7 @@ def from_sql(value: Any, type: Type, *, stringify_wide: bool = False) -> Any:
         case "INT64":
             return str(value) if stringify_wide and abs(value) > 2**53 else value
         case "NUMERIC":
-            digits = re.sub(r"\.0*$|(\.\d*?)0+$", r"\1", f"{value:f}")
+            digits = numeric_text(value)
             inexact = abs(value) > 2**53 or Decimal(repr(float(value))) != value
             return digits if stringify_wide and inexact else _number(digits, exact=False)
         case "FLOAT64" if not math.isfinite(value):

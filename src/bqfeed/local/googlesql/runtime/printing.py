@@ -7,6 +7,7 @@ from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import Any
 
 from bqfeed.local.googlesql.runtime import intervals, json_values
+from bqfeed.local.googlesql.runtime.decimals import numeric_text
 from bqfeed.local.googlesql.runtime.text import normalize_and_casefold
 from bqfeed.local.googlesql.runtime.time_printing import civil_text, timestamp_text
 from bqfeed.local.googlesql.types import Type
@@ -25,11 +26,6 @@ _ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
 def float_text(number: float) -> str:
     short = f"{number:.15g}"
     return short if float(short) == number else f"{number:.17g}"
-
-
-def numeric_text(number: Decimal) -> str:
-    digits = f"{number:f}"
-    return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 
 def _escaped(text: str, binary: bool, quote: str = "") -> str:
@@ -55,9 +51,8 @@ def printable(value: Any, type: Type, *, as_literal: bool = False) -> str:
     kind = type.kind
     match kind:
         case "ARRAY":
-            return (
-                f"[{', '.join(printable(v, type.element, as_literal=as_literal) for v in value)}]"
-            )
+            inside = ", ".join(printable(v, type.element, as_literal=as_literal) for v in value)
+            return f"[{inside}]"
         case "STRUCT":
             pairs = zip(value.values(), type.parts, strict=True)
             inside = ", ".join(printable(*pair, as_literal=as_literal) for pair in pairs)
@@ -95,7 +90,7 @@ def printf(format: str, *arguments: Any, types: Sequence[Type]) -> str | None:
         value, type = waiting.pop(0)
         if letter not in ("t", "T"):
             # A bare NULL has become an INT64 by now.
-            if type.kind not in _ACCEPTS.get(letter, ()) and (value, type.kind) != (None, "INT64"):
+            if type.kind not in _ACCEPTS[letter] and (value, type.kind) != (None, "INT64"):
                 raise ValueError(f"FORMAT cannot write a value of type {type} with %{letter}.")
             nulls.append(value is None)
         return value, type
@@ -104,6 +99,8 @@ def printf(format: str, *arguments: Any, types: Sequence[Type]) -> str | None:
         flags, width, precision, letter = found.groups()
         if found[0] == "%%":
             return "%"
+        if letter not in (*_ACCEPTS, "t", "T"):
+            raise ValueError(f'FORMAT has no specifier "{found[0]}".')
         room = int((take("*")[0] if width == "*" else width) or 0)
         digits = (
             -1 if precision is None else int((take("*")[0] if precision == "*" else precision) or 0)

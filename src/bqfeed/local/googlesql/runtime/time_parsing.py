@@ -46,6 +46,7 @@ _OF_ZONE = {
     **dict.fromkeys(("z", "Ez"), ("zone", _OFFSET)),
     "Z": ("zone", r"\S+"),
 }
+_RANGES = {"u": range(1, 8), "w": range(7), "U": range(54), "W": range(54)}
 _OF_BOTH = _OF_DATE | _OF_CLOCK | {"s": ("epoch", r"-?\d+")}
 _ELEMENTS = {
     "DATE": _OF_DATE,
@@ -126,6 +127,8 @@ def _century(short: str) -> int:
 
 
 def _date(fields: dict[str, str]) -> dt.date:
+    if any(int(fields[name]) not in allowed for name, allowed in _RANGES.items() if name in fields):
+        raise ValueError
     year = int(fields.get("year", 1970))
     if _last(fields, "year", "y", "C") in ("y", "C"):
         short = fields.get("y", "0")

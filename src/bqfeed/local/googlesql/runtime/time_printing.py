@@ -130,11 +130,8 @@ def timestamp_text(instant: dt.datetime, zone: str = "UTC") -> str:
 
 def format_time(format: str, value: Moment, zone: str) -> str:
     """An element that the value's type lacks is left as it is written."""
-    moment, has_date, has_clock = (
-        as_datetime(value, zone),
-        isinstance(value, dt.date),
-        type(value) is not dt.date,
-    )
+    moment = as_datetime(value, zone)
+    has_date, has_clock = isinstance(value, dt.date), type(value) is not dt.date
     known = {
         **(_OF_DATE if has_date else {}),
         **(_OF_CLOCK if has_clock else {}),
@@ -148,10 +145,8 @@ def format_time(format: str, value: Moment, zone: str) -> str:
         if name in COMPOSITES and all(n in known for _, n in ELEMENT.findall(COMPOSITES[name])):
             return ELEMENT.sub(element, COMPOSITES[name])
         if name[1:-1].isdigit() and name[-1] == "S" and has_clock:
-            digits = int(name[1:-1])
-            return f"{moment.second:02}.{f'{moment.microsecond:06}':0<{digits}.{digits}}".rstrip(
-                "."
-            )
+            digits, micros = int(name[1:-1]), f"{moment.microsecond:06}"
+            return f"{moment.second:02}.{micros:0<{digits}.{digits}}".rstrip(".")
         if name not in known:
             return {"n": "\n", "t": "\t", "%": "%"}.get(name, found[0])
         text = str(known[name](moment))

@@ -6,7 +6,7 @@ from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.errors import suggest
 from bqfeed.local.googlesql import values
 from bqfeed.local.googlesql.coercion import coerce
-from bqfeed.local.googlesql.problems import Problem
+from bqfeed.local.googlesql.problems import Problem, refusal
 from bqfeed.local.googlesql.queries.scope import Column, Names, Scope, member_index
 from bqfeed.local.googlesql.queries.sources import From
 from bqfeed.local.googlesql.queries.tables import stored_columns
@@ -127,6 +127,8 @@ class Modification:
             paths.append(path)
             column = self._column(names[0], target.at)
             with scope.compiler.at(target):
+                if not node and len(names) > 1:
+                    raise refusal("DEFAULT for a member of a STRUCT")
                 new = scope.value(node) if node else Value("DEFAULT", column.value.type)
                 old = assigned.get(column.name, column.value)
                 assigned[column.name] = _replaced(old, names, new) if node else new

@@ -37,9 +37,8 @@ def define(node: commands.Definition, scope: Scope) -> None:
                     with scope.compiler.at(alteration):
                         _alter(table, alteration, scope)
             else:
-                session.execute(
-                    f"DROP {'VIEW' if table.kind in ('VIEW', 'EXTERNAL') else 'TABLE'} {table.sql}"
-                )
+                kind = "VIEW" if table.kind in ("VIEW", "EXTERNAL") else "TABLE"
+                session.execute(f"DROP {kind} {table.sql}")
                 if table.kind == "TEMP":
                     del session.temporary_tables[table.name.table.lower()]
 
@@ -140,15 +139,11 @@ def _create(node: Create, scope: Scope) -> None:
     if node.temporary and (node.kind == "VIEW" or node.names[:-1] not in ([], ["_SESSION"])):
         raise Problem("Only a table with no dataset in its name can be temporary.")
     if node.temporary:
-        table, old = (
-            session.temporary_name(name.table),
-            session.temporary_tables.get(name.table.lower()),
-        )
+        table = session.temporary_name(name.table)
+        old = session.temporary_tables.get(name.table.lower())
     else:
-        table, old = (
-            Stored(name, DUCKDB.table(name), node.kind),
-            session.find([name.dataset, name.table]),
-        )
+        table = Stored(name, DUCKDB.table(name), node.kind)
+        old = session.find([name.dataset, name.table])
     if old and node.tolerant:
         return
     if old and not (node.replace and old.kind == table.kind):
@@ -207,19 +202,14 @@ def _create_table(node: Create, table: Stored, scope: Scope) -> list[Column]:
     columns = [Column(c.name, Value(DUCKDB.name(c.name), c.type)) for c in declared if c.type]
     listed = ", ".join(_column_sql(column, scope) for column in declared)
     # The query may read the table that it replaces.
-    draft = session.temporary_name("") if node.temporary else None
     staged = f"{STAGING_PREFIX}{scope.compiler.new_name('new')}"
-    sql = (
-        f"temp.{DUCKDB.name(staged)}"
-        if draft
-        else DUCKDB.table(TableName(table.name.dataset, staged))
-    )
+    sql = DUCKDB.table(TableName("temp" if node.temporary else table.name.dataset, staged))
     session.execute(f"CREATE {'TEMP ' * node.temporary}TABLE {sql} ({listed})")
     if rows:
         pairs = zip(rows.columns, columns, strict=True)
         items = (storable(given.offered, c.value.type, c.name).sql for given, c in pairs)
         session.execute(f"INSERT INTO {sql} {rows.select(items)}")
-    last_name = table.sql.removeprefix("temp.") if draft else DUCKDB.name(table.name.table)
+    last_name = table.sql.removeprefix("temp.") if node.temporary else DUCKDB.name(table.name.table)
     session.execute(f"DROP TABLE IF EXISTS {table.sql}; ALTER TABLE {sql} RENAME TO {last_name}")
     return columns
 
@@ -263,12 +253,8 @@ def _partitioning(
         case tree.Call(arguments=[tree.Path(names=[name])]) if node.name.upper() == "DATE":
             return Partitioning(name)
         case tree.Call(arguments=[tree.Path(names=[name]), tree.Path(names=[unit])]):
-            if node.name.upper().endswith("_TRUNC") and unit.upper() in (
-                "HOUR",
-                "DAY",
-                "MONTH",
-                "YEAR",
-            ):
+            units = "HOUR", "DAY", "MONTH", "YEAR"
+            if node.name.upper().endswith("_TRUNC") and unit.upper() in units:
                 return Partitioning(name, unit.upper())
         case tree.Call() if node.name.upper() == "RANGE_BUCKET":
             return None
@@ -314,10 +300,10 @@ def _alter(table: Stored, change: Alteration, scope: Scope) -> None:
         action = f"ALTER COLUMN {name} TYPE {column.type.sql}"
     elif column.default:
         action = f"ALTER COLUMN {name} SET DEFAULT {_default(column, old.value.type, scope)}"
-    elif change.action in ("DROP COLUMN", "RENAME COLUMN"):
-        action = (
-            f"{change.action} {name}{change.new_name and f' TO {DUCKDB.name(change.new_name)}'}"
-        )
+    elif change.action == "DROP COLUMN":
+        action = f"DROP COLUMN {name}"
+    elif change.action == "RENAME COLUMN":
+        action = f"RENAME COLUMN {name} TO {DUCKDB.name(change.new_name)}"
     else:
         action = f"ALTER COLUMN {name} {change.action}"
     session.execute(f"ALTER TABLE {table.sql} {action}")

@@ -17,6 +17,7 @@ from bqfeed.local.googlesql.types import BOOL, INT64, STRING
 from bqfeed.local.googlesql.values import Value, constant, literal
 
 _JUMPS = "BREAK", "CONTINUE", "RETURN"
+_HARMLESS = tree.Query, commands.Declare, commands.Assign
 
 
 class _Jump(Exception):
@@ -39,21 +40,17 @@ class Script:
     def check(self, statements: Sequence[tree.Node]) -> str | None:
         """Translate what comes before the first statement that would write."""
         for statement in statements:
+            self._pending = None
             temporary = isinstance(statement, commands.Create) and statement.temporary
             if isinstance(statement, commands.Modify):
                 from bqfeed.local.googlesql.statements.changes import Modification
 
                 with self._scope.compiler.at(statement):
                     Modification(statement, self._scope).statements()
-            elif temporary or isinstance(
-                statement, tree.Query | commands.Declare | commands.Assign
-            ):
-                self._pending = None
+            elif temporary or isinstance(statement, _HARMLESS):
                 self._each([statement])
-                continue
             else:
-                return None
-            self._pending = None
+                break
         return self._pending[0] if self._pending else None
 
     def _each(self, statements: Sequence[tree.Node]) -> None:
@@ -152,11 +149,24 @@ class Script:
         except Problem as problem:
             if block.handler is None:
                 raise
-            self._pending, self._caught = None, problem
+            self._pending = None
             self._session.recover()
-            self._session.system["error"] = values.struct(["message"], [literal(problem.message)])
-            with self._local_variables():
+            with self._handling(problem), self._local_variables():
                 self._each(block.handler)
+
+    @contextmanager
+    def _handling(self, problem: Problem) -> Iterator[None]:
+        """After a handler, RAISE and @@error are again those of the handler around it."""
+        outer = self._caught
+        self._catch(problem)
+        try:
+            yield
+        finally:
+            self._catch(outer)
+
+    def _catch(self, problem: Problem | None) -> None:
+        self._caught, message = problem, constant(problem and problem.message, STRING)
+        self._session.system["error"] = values.struct(["message"], [message])
 
     def _pass(self, body: Sequence[tree.Node]) -> bool:
         """Run a loop's body once, and say whether to go on."""

@@ -1,6 +1,7 @@
 """The grammar of expressions and types."""
 
 from abc import ABC, abstractmethod
+from decimal import Decimal
 
 from bqfeed.errors import suggest
 from bqfeed.local.googlesql import types
@@ -135,7 +136,8 @@ class ExpressionParser(Cursor, ABC):
             raise Problem("Syntax error: a number and a name need a space between them.", at)
         text = token.text.lower()
         if text.isdigit() or "x" in text:
-            whole = sign * int(text, 16 if "x" in text else 10)
+            # Python reads no int of thousands of digits.
+            whole = sign * (int(text, 16) if "x" in text else int(Decimal(text)))
             if not -(2**63) <= whole < 2**63:
                 raise Problem(f"The integer {token.text} does not fit INT64.", at)
             return Literal(at, whole)
@@ -193,6 +195,8 @@ class ExpressionParser(Cursor, ABC):
             return tree.TypedLiteral(at, self.type(), self.string())
         if token.is_name or (key in _RESERVED_FUNCTIONS and self.ahead().key == "("):
             return self._path_or_call()
+        if key == "?":
+            raise refusal("A positional parameter", at)
         raise self.unexpected("an expression")
 
     def _array(self) -> Node:
@@ -234,7 +238,8 @@ class ExpressionParser(Cursor, ABC):
         type = self.type()
         if self.sees("("):
             raise Problem("A type with parameters is not allowed in CAST.", self.token.at)
-        format = list(filter(None, (self.after("FORMAT"), self.after("AT TIME ZONE"))))
+        model = self.after("FORMAT")
+        format = list(filter(None, (model, model and self.after("AT TIME ZONE"))))
         self.expect(")")
         return tree.Cast(word.at, operand, type, word.key == "SAFE_CAST", format)
 

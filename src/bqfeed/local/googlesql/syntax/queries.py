@@ -119,7 +119,10 @@ class QueryParser(ExpressionParser):
     def _grouping(self) -> Node:
         at = self.token.at
         if kind := self.take("ROLLUP", "CUBE", "GROUPING SETS"):
-            return Grouping(at, kind, self.bracketed(self._grouping_set))
+            items = self.bracketed(self._grouping_set)
+            if kind != "GROUPING SETS" and any(isinstance(i, Grouping) and i.kind for i in items):
+                raise Problem(f"Syntax error: {kind} takes only keys and lists of keys.", at)
+            return Grouping(at, kind, items)
         return Grouping(at, "", []) if self.take("( )") else self.expression()
 
     def _grouping_set(self) -> Node:
