@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from textwrap import dedent
 from types import SimpleNamespace
 
 from ruamel.yaml import YAML
@@ -58,5 +59,7 @@ EXAMPLES = [
 ]
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+def blocks(page):
+    """Its fenced blocks, less the EXAMPLES. A test unpacks them all, so none can be left out."""
+    text = EXAMPLE.sub("", (DOCS / page).read_text("utf-8"))
+    return list(map(dedent, re.findall(r"```\w*\n(.*?) *```", text, re.DOTALL)))

@@ -1,7 +1,6 @@
 """The project's `functions` files."""
 
 import pytest
-from recipes.pages import blocks
 
 from bqfeed.spec import routines
 
@@ -125,11 +124,3 @@ def test_only_a_librarys_path_is_given_an_address():
     assert routines.with_libraries(sql.format("a.js"), "gs://x/{}".format) == sql.format(
         "gs://x/a.js"
     )
-
-
-def test_the_page_about_functions_is_true(local):
-    (script,) = blocks("functions.md", "sql")
-    definitions, query = script.rsplit(";", 1)
-    local.write("functions/a.sql", definitions)
-    local.define(blocks("functions.md", "yaml")[0])
-    assert local.rows(query) == [("glt", 12.5)]

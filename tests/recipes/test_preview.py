@@ -79,6 +79,16 @@ def test_extreme_values_have_a_profile_whose_sql_googles_engine_accepts(local):
     )
 
 
+def test_columns_with_no_name_have_a_profile(local):
+    query = "SELECT UPPER(w), COUNT(*) AS n, [w] FROM UNNEST(['a', 'a']) AS w GROUP BY w LIMIT 5"
+    local.define({"f": {"steps": [{"export": {"query": query, "to": "out.jsonl"}}]}})
+    project = local.project
+    ask = project.warehouse.query
+    project.warehouse.query = lambda sql, parameters: oracle.analyze(sql) or ask(sql, parameters)
+    columns = preview_step(project, "f").columns
+    assert [(c.name, c.max) for c in columns] == [("f0_", "A"), ("n", "2"), ("f1_", "1")]
+
+
 def test_the_command_uses_the_latest_values_and_keeps_text_harmless(local):
     export = {"export": {"query": "SELECT word, @day AS day FROM t", "to": "out/{day}.csv"}}
     local.loader("in/{day:%Y%m%d}.csv", then=[export])

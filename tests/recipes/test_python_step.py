@@ -6,7 +6,6 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from recipes.pages import blocks
 
 from bqfeed.embedded.engine import Engine
 
@@ -162,6 +161,7 @@ def test_a_transient_error_is_tried_again(local, web, no_pauses):
     [
         ("def change(batch): pass", "enrich:change returned None."),
         ("def change(batch): return 7", "returned a int that is not rows"),
+        ("change = dict", "no signature found"),
         ("def change(batch): raise SystemExit(3)", "SystemExit: 3"),
         ("import no_such_module\ndef change(batch): pass", 'File "enrich.py", line 2, in <module>'),
         ("def change(batch, factr): pass", 'Closest match: "factor".'),
@@ -194,10 +194,3 @@ def test_a_wrong_call_is_found_before_anything_runs(local, code, call, said):
     calling(local, code, call=call)
     result = local.cli("check")
     assert result.status == 2 and said in result.err
-
-
-def test_the_page_about_the_step_is_true(local):
-    local.write("labels.py", blocks("python-step.md", "python")[0])
-    local.define(blocks("python-step.md", "yaml")[0])
-    local.run("labels")
-    assert local.records("labels") == [{"item": "kettle", "label": "KETTLE"}]

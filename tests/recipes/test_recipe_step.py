@@ -6,7 +6,7 @@ import sys
 
 import jsonschema
 import pytest
-from recipes.pages import EXAMPLES, blocks
+from recipes.pages import EXAMPLES
 from ruamel.yaml import YAML
 
 import bqfeed
@@ -269,16 +269,15 @@ print([name for name in sys.modules if 'recipes' in name or 'sqlglot' in name])"
     )
 
 
-def test_the_first_recipe_on_the_page_runs(local):
-    local.project.query(
-        "CREATE TABLE orders AS SELECT 'tea' AS product, n AS quantity FROM UNNEST([2, 3, -1]) AS n"
-    )
-    local.define(blocks("recipes.md", "yaml")[0])
-    local.run()
-    assert local.records("best_sellers") == [{"product": "tea", "sold": 5}]
-
-
 def test_an_empty_array_keeps_its_row_with_no_position(local):
     assert prepared(
         local, "SELECT 1 AS id, ARRAY<INT64>[] AS n", {"flatten": {"column": "n", "position": "at"}}
     ) == [{"at": None, "id": 1, "n": None}]
+
+
+def test_the_names_that_a_transform_uses_inside_hide_no_column(local):
+    query = "SELECT 7 AS _element, 8 AS _position, 9 AS _label, [1] AS n"
+    transforms = {"flatten": {"column": "n", "position": "at"}}, {"unpivot": "n"}
+    assert prepared(local, query, *transforms) == [
+        {"_element": 7, "_label": 9, "_position": 8, "at": 0, "name": "n", "value": 1}
+    ]

@@ -184,10 +184,15 @@ def _look(run: Run, sql: str, values: Values, rows: int) -> Preview:
         with run.warehouse.session(), with_functions(run, script) as ready:
             return Result(run.warehouse.query(ready, run.parameters(values)))
 
+    sample = ask(_limited(before, query, rows))
+    if any(field.name == "f0_" for field in sample.fields):
+        # Only a result names the columns that have no name. A UNION takes its first query's.
+        names = ", ".join(f"NULL AS {GOOGLESQL.name(field.name)}" for field in sample.fields)
+        query = f"SELECT {names} FROM UNNEST([0]) WHERE FALSE UNION ALL ({query}\n)"
+
     def ask_about_rows(select: str) -> list[tuple[Any, ...]]:
         return list(ask(f"{before} WITH {ROWS} AS ({query}\n) {select}"))
 
-    sample = ask(_limited(before, query, rows))
     count, columns = profiles(sample.fields, ask_about_rows)
     first = [list(map(json_of, row, sample.fields)) for row in sample][:rows]
     return Preview(sql=sql, row_count=count, rows=first, columns=columns)
@@ -199,8 +204,5 @@ def _limited(before: str, query: str, rows: int) -> str:
     for word in words_of(query):
         depth += (word.keyword == "(") - (word.keyword == ")")
         has_limit = has_limit or (depth == 0 and word.keyword in ("LIMIT", "|"))
-    return (
-        f"{before}SELECT * FROM ({query}) LIMIT {rows}"
-        if has_limit
-        else f"{before}{query}\nLIMIT {rows}"
-    )
+    query = f"SELECT * FROM ({query})" if has_limit else query
+    return f"{before}{query}\nLIMIT {rows}"

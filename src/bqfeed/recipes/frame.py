@@ -13,6 +13,8 @@ from bqfeed.spec.sqltext import names_in
 
 # BigQuery has no array of arrays, so each inner array is a STRUCT's one member, of this name.
 ITEMS = "items"
+# They say where a row came from, and are no part of what it holds.
+MARKS = ("_source_file", "_source_run")
 _SORT_KEY = re.compile(r"`?(.+?)`?((?: +(?:ASC|DESC))?(?: +NULLS +(?:FIRST|LAST))?)", re.IGNORECASE)
 # https://cloud.google.com/bigquery/docs/schemas#flexible-column-names
 _NEW_NAME = re.compile(r"""[^!"$()*,./;?@\[\\\]^`{}~\0-\x1f]{1,300}""")
@@ -108,6 +110,10 @@ class Frame:
 
     def has(self, name: str) -> bool:
         return name.lower() in map(str.lower, self.names)
+
+    def alias(self, wanted: str) -> str:
+        """A name for use inside one query, which hides no column."""
+        return self.alias(f"{wanted}_") if self.has(wanted) else wanted
 
     def column(self, name: str, *at: str | int) -> str:
         """The column's own spelling."""

@@ -37,7 +37,9 @@ class UserFunction:
     def _chosen(self, offered: Mapping[str, object]) -> dict[str, object]:
         """Those that the function has a parameter for, whatever its case."""
         by_key, chosen = {name.lower(): value for name, value in offered.items()}, {}
-        for parameter in list(inspect.signature(self._function).parameters.values())[1:]:
+        with self._running():
+            parameters = list(inspect.signature(self._function).parameters.values())
+        for parameter in parameters[1:]:
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 continue
             if parameter.name.lower() in by_key:

@@ -102,7 +102,8 @@ class Flatten(Transform, frozen=True, kw_only=True):
 
     def apply(self, frame: Frame) -> None:
         column = frame.column(self.column, "column")
-        known, array, element = frame.field(column), quoted(column), "_element"
+        known, array = frame.field(column), quoted(column)
+        element = alias = frame.alias("_element")
         if known and not known.repeated:
             if known.type not in ("JSON", "STRING"):
                 hint = "Use `unnest` to make columns of a struct." if known.fields else ""
@@ -110,13 +111,14 @@ class Flatten(Transform, frozen=True, kw_only=True):
                 raise frame.fault(message, "column", hint=hint)
             array = _json_elements(known)
         elif known and [(each.name, each.repeated) for each in known.fields] == [(ITEMS, True)]:
-            element = f"_element.{ITEMS}"
+            element = f"{alias}.{ITEMS}"
         others = [name for name in frame.names if name != column]
         made = {frame.fresh(self.name or column, "as", beside=others): element}
-        join = f"{'LEFT' if self.keep_empty else 'CROSS'} JOIN UNNEST({array}) AS _element"
+        join = f"{'LEFT' if self.keep_empty else 'CROSS'} JOIN UNNEST({array}) AS {alias}"
         if self.position:
-            made[frame.fresh(self.position, "position", beside=[*others, *made])] = "_position"
-            join += " WITH OFFSET AS _position"
+            offset = frame.alias("_position")
+            made[frame.fresh(self.position, "position", beside=[*others, *made])] = offset
+            join += f" WITH OFFSET AS {offset}"
         _in_place_of(frame, column, made, join)
 
 

@@ -3,12 +3,9 @@
 from typing import Annotated
 
 from bqfeed.recipes.expressions import record_of
-from bqfeed.recipes.frame import Frame, order_clause, over
+from bqfeed.recipes.frame import MARKS, Frame, order_clause, over
 from bqfeed.recipes.transforms.columns import OrderBy
 from bqfeed.spec.models import Names, Transform, doc
-
-# They say where a row came from, and are no part of what it holds.
-_MARKS = ("_source_file", "_source_run")
 
 
 class Filter(Transform, frozen=True, kw_only=True):
@@ -35,7 +32,7 @@ class Deduplicate(Transform, frozen=True, kw_only=True):
     order_by: OrderBy = ()
 
     def apply(self, frame: Frame) -> None:
-        by = frame.columns(self.by, "by") or [name for name in frame.names if name not in _MARKS]
+        by = frame.columns(self.by, "by") or [name for name in frame.names if name not in MARKS]
         others = [name for name in frame.names if name not in by]
         order = order_clause(frame.ordering(self.order_by)) if self.by or self.order_by else ""
         if not others and all(map(frame.is_groupable, by)):

@@ -6,15 +6,14 @@ from msgspec import field
 
 from bqfeed.reading.headers import column_names
 from bqfeed.recipes.expressions import GOOGLESQL, calls_in, inserted, outermost, quoted
-from bqfeed.recipes.frame import Frame, aliased, as_text, group_clause, order_clause, over, query
+from bqfeed.recipes.frame import Frame, aliased, as_text, group_clause, order_clause, over
 from bqfeed.recipes.transforms.columns import By, OrderBy
 from bqfeed.spec.models import Names, Transform, doc
 
 MOST_PIVOT_VALUES = 1000
 
-_POSITIONAL = {
-    *("ROW_NUMBER", "RANK", "DENSE_RANK", "PERCENT_RANK", "CUME_DIST", "NTILE", "LAG", "LEAD"),
-}
+_RANKS = {"ROW_NUMBER", "RANK", "DENSE_RANK", "PERCENT_RANK", "CUME_DIST", "NTILE"}
+_POSITIONAL = {*_RANKS, "LAG", "LEAD"}
 _PICKING = {"FIRST_VALUE", "LAST_VALUE", "NTH_VALUE"}
 _PERCENTILES = {"PERCENTILE_CONT", "PERCENTILE_DISC"}
 _AGGREGATES = {
@@ -172,7 +171,8 @@ class Unpivot(Transform, frozen=True, kw_only=True):
         value = frame.fresh(self.names[1], "as", 1, beside=[*kept, label])
         # Unlike UNPIVOT, CASE finds a common type for whole and fractional numbers.
         cases = "".join(f"\n  WHEN {GOOGLESQL.text(name)} THEN {quoted(name)}" for name in columns)
-        made = {label: "_label", value: f"CASE _label{cases}\nEND"}
-        labels = f"CROSS JOIN UNNEST([{GOOGLESQL.texts(columns)}]) AS _label"
-        frame.then(query([*map(quoted, kept), *aliased(made)], f"FROM {frame.last}", labels))
+        alias = frame.alias("_label")
+        made = {label: alias, value: f"CASE {alias}{cases}\nEND"}
+        labels = f"CROSS JOIN UNNEST([{GOOGLESQL.texts(columns)}]) AS {alias}"
+        frame.select([*map(quoted, kept), *aliased(made)], labels)
         frame.now_has([*kept, *made], changed=made, removed=columns)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from bqfeed.errors import suggest
 from bqfeed.recipes.expressions import quoted
-from bqfeed.recipes.frame import Frame, aliased, query
+from bqfeed.recipes.frame import MARKS, Frame, aliased, query
 from bqfeed.schema import Field, find
 from bqfeed.spec.models import Names, Transform, doc
 
@@ -39,7 +39,7 @@ class Join(Transform, frozen=True, kw_only=True):
             for index, name in enumerate(self.columns)
         ]
         if not added:
-            left_out = {"_source_file", "_source_run", *(theirs for _, theirs in keys)}
+            left_out = {*MARKS, *(theirs for _, theirs in keys)}
             added = [field.name for field in fields or () if field.name not in left_out]
         values = {name: f"ours.{quoted(name)}" for name in frame.names}
         for ours, theirs in keys if self.how in ("right", "full") else ():
