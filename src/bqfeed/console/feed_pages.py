@@ -59,7 +59,7 @@ def overview() -> str:
             feeds={feed.feed: feed for feed in view.statuses()},
             drawing=draw(view.config),
             chart=_chart(list(view.config.pipelines.values())),
-            runs=view.runs()[:6],
+            runs=view.runs(most=6),
         )
 
 

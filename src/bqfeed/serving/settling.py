@@ -20,9 +20,9 @@ _LOOK_AGAIN = 0.5
 _PATIENCE = 600
 
 
-def is_open_for_writing(path: Path | None) -> bool | None:
+def is_open_for_writing(path: bytes) -> bool | None:
     """None if it cannot be known: off Linux, on some network disks, or for another user's file."""
-    if path is None or sys.platform != "linux":
+    if sys.platform != "linux":
         return None
     import fcntl
 
@@ -59,6 +59,8 @@ class Settling:
 
     def __init__(self, store: Store, quiet_seconds: float, on_change: threading.Event) -> None:
         self._store = store
+        # As bytes, since a sweep asks about every file, and joining paths is slow.
+        self._folder = os.fsencode(store.on_disk("") or "") + b"/"
         self._quiet = quiet_seconds
         self._on_change = on_change
         self._lock = threading.RLock()
@@ -116,7 +118,7 @@ class Settling:
         return ready, missed
 
     def _is_in_use(self, path: str, waiting: _Waiting) -> bool:
-        is_open = is_open_for_writing(self._store.on_disk(path))
+        is_open = is_open_for_writing(self._folder + path.encode())
         if is_open is None:
             return waiting.awaits_close and time.monotonic() - waiting.touched < _PATIENCE
         return is_open
@@ -129,7 +131,7 @@ class Settling:
         path = blob.path
         if path.startswith(PRIVATE) or self._whole.get(path) == blob:
             return True
-        is_open = is_open_for_writing(self._store.on_disk(path))
+        is_open = is_open_for_writing(self._folder + path.encode())
         if is_open is False:
             # Waiting it out keeps a marker from overtaking the files that were written before it.
             if (pause := min(blob.modified + AFTER_CLOSE - time.time(), AFTER_CLOSE)) <= 0:
