@@ -1,7 +1,6 @@
 """An alert as each kind of webhook wants it. The address is a secret, so no message holds it."""
 
 import html
-import re
 
 import httpx
 import msgspec
@@ -18,8 +17,7 @@ _LONGEST_DETAIL = 600
 
 
 def post(address: str, alert: Alert, feed: str, config: Config) -> None:
-    secrets = Secrets(config.folder)
-    revealed = re.sub(r"\$\{(\w+)\}", lambda found: secrets.get(found[1]), address)
+    revealed = Secrets(config.folder).reveal(address)
     try:
         url = httpx.URL(revealed)
         body = msgspec.json.encode(payload(url.host, alert, feed, config.env))

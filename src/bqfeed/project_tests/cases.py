@@ -63,8 +63,7 @@ def find_cases(config: Config, wanted: Sequence[str]) -> list[Case]:
 
 def _read(config: Config, name: str) -> Case:
     def text_of(file: str) -> str:
-        path = f"{FOLDER}/{name}/{file}"
-        return read_text(config.folder, path) if (config.folder / path).exists() else ""
+        return read_text(config.folder, f"{FOLDER}/{name}/{file}", is_optional=True)
 
     places = Places(f"{FOLDER}/{name}/test.yaml")
     settings = decode(text_of("test.yaml"), Settings, places)
