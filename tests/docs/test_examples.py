@@ -19,13 +19,8 @@ from bqfeed.console.app import create_app
 from bqfeed.gcp.events import read_call
 from bqfeed.gcp.function.workflows import tallies
 
-# How many blocks of these pages are run by tests/recipes and tests/googlesql.
-RUN_ELSEWHERE = {
-    "docs/functions.md": 3,
-    "docs/python-step.md": 2,
-    "docs/recipes.md": 30,
-    "docs/sql.md": 3,
-}
+# tests/recipes runs every block of these, and fails on one that it does not know.
+RUN_ELSEWHERE = ("docs/functions.md", "docs/python-step.md", "docs/recipes.md", "docs/sql.md")
 SCENES = [scene for scene in scenes() if scene[0] not in RUN_ELSEWHERE]
 PLAYED = {(page, block) for page, _, text in SCENES for block in played(text)}
 OTHERS = [
@@ -58,8 +53,6 @@ def test_no_block_is_left_out():
     # A drawing, which has arrows, is no example.
     left = [(p, b) for p, b in OTHERS if not (b.language == "text" and "→" in b.body)]
     assert [each for each in left if each not in CLAIMED] == []
-    counts = {page: len(blocks(PAGES[page])) for page in RUN_ELSEWHERE}
-    assert counts == RUN_ELSEWHERE, "Have a test run the new block, and then count it."
 
 
 @pytest.mark.parametrize("scene", [pytest.param(s, id=f"{p}: {title}") for p, title, s in SCENES])
