@@ -121,7 +121,8 @@ def query(options: Namespace) -> int:
         raise ConfigError("There is no SQL to run.", hint=hint)
     else:
         sql = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-    with open_project(options, needs_feeds=False).stream(sql, **parameters(options)) as rows:
+    stream = open_project(options, needs_feeds=False).stream(sql, **parameters(options))
+    with stream as rows, reporting_system_errors("standard output"):
         print_rows(rows, "json" if options.json else options.format)
     return 0
 

@@ -32,13 +32,13 @@ def read_in_order(staged: Staged, warehouse: Warehouse) -> Rows:
 
 
 @contextmanager
-def removed_on_failure(drafts: list[Blob], store: Store) -> Iterator[None]:
+def removed_on_failure(paths: list[str], store: Store) -> Iterator[None]:
     try:
         yield
     except BaseException:
         with suppress(Error, OSError):  # old drafts are cleared away later
-            for draft in drafts:
-                store.delete(draft.path)
+            for path in paths:
+                store.delete(path)
         raise
 
 
@@ -70,9 +70,9 @@ def write_drafts(
         return warehouse.unload(staged, format, is_sharded=is_sharded)
     # No engine holds its shards to a size, so they are cut from one file.
     (whole,), count = warehouse.unload(staged, replace(format, gzip=False), is_sharded=False)
-    drafts: list[Blob] = []
+    paths, drafts = list[str](), []
     try:
-        with removed_on_failure(drafts, store), store.open(whole) as file:
+        with removed_on_failure(paths, store), store.open(whole) as file:
             if format.name == "parquet":
                 from bqfeed.exporting.parquet import cut_parquet
 
@@ -80,7 +80,8 @@ def write_drafts(
             else:
                 shards = _cut_text(file, most, format)
             for shard in shards:
-                drafts.append(store.put(draft_path(), gzipped(shard) if format.gzip else shard))
+                paths.append(draft_path())  # first, since Ctrl-C can come as `put` returns
+                drafts.append(store.put(paths[-1], gzipped(shard) if format.gzip else shard))
     finally:
         store.delete(whole.path)
     return drafts, count

@@ -32,7 +32,7 @@ def export(job: Job) -> None:
         drafts, rows = write_drafts(
             staged, format, options, run.store, warehouse, is_sharded=is_sharded
         )
-        with removed_on_failure(drafts, run.store):
+        with removed_on_failure([draft.path for draft in drafts], run.store):
             if is_sharded:
                 blobs = _publish_shards(run.store, job.task.path.bind(job.values), drafts)
             else:
