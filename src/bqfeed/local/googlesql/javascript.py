@@ -12,6 +12,7 @@ from functools import partial
 from importlib.resources import files
 from typing import Any
 
+import py_mini_racer
 import pyarrow as pa
 from py_mini_racer import JSEvalException, JSOOMException, JSTimeoutException, MiniRacer
 
@@ -27,6 +28,8 @@ from bqfeed.ports import Store
 # For one batch of at most 2,048 rows.
 SECONDS = 60
 MEMORY = 256 << 20
+# Left to itself, V8 keeps some 45 MiB more for short-lived objects, and is hardly quicker.
+_V8_FLAGS = *py_mini_racer.DEFAULT_V8_FLAGS, "--max-semi-space-size=8"
 
 # How a type's values are written for javascript.js.
 _TO_TEXT = {
@@ -107,6 +110,7 @@ class JavaScript:
     def _context(self, libraries: tuple[str, ...]) -> MiniRacer:
         if libraries not in self._contexts:
             sources = list(map(self._library, libraries))
+            py_mini_racer.init_mini_racer(flags=_V8_FLAGS, ignore_duplicate_init=True)
             context = MiniRacer()
             try:
                 context.set_hard_memory_limit(MEMORY)
