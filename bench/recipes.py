@@ -1,14 +1,27 @@
-"""The figures in docs/recipes.md, docs/functions.md and docs/python-step.md.
+"""recipes.py [--scale X] [--runs N] [recipe | javascript | python]...: each beside its floor.
 
-python bench/recipes.py [recipe | javascript | python]
+The figures are in docs/recipes.md, docs/functions.md and docs/python-step.md. Times are the best of
+runs that take turns in this process. Memory is the peak of one `bqfeed run`.
 """
 
+from __future__ import annotations
+
+import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from compare import timed
+from py_mini_racer import MiniRacer
 
 import bqfeed
 
@@ -32,96 +45,124 @@ BY_HAND = """
       quantity * price / SUM(quantity * price) OVER (PARTITION BY shop) AS share
     FROM sales LEFT JOIN shops USING (shop) WHERE quantity > 0"""
 NUMBERS = """(SELECT a * 1000 + b AS n
-    FROM UNNEST(GENERATE_ARRAY(0, {})) AS a, UNNEST(GENERATE_ARRAY(0, 999)) AS b)"""
-# A child starts with its parent's peak, so this small process stands between.
-PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10, "MiB")"""
-SALES = """
+    FROM UNNEST(GENERATE_ARRAY(0, DIV(@rows, 1000) - 1)) AS a,
+      UNNEST(GENERATE_ARRAY(0, 999)) AS b)"""
+SALES = f"""
     CREATE TABLE sales AS SELECT n AS id, MOD(n, 500) AS shop,
-      FORMAT('f%d-%d', MOD(n, 40), MOD(n, 977)) AS code,
-      IF(MOD(n, 9) = 0, NULL, FORMAT('r%d', MOD(n, 12))) AS region,
+      CONCAT('f', MOD(n, 40), '-', MOD(n, 977)) AS code,
+      IF(MOD(n, 9) = 0, NULL, CONCAT('r', MOD(n, 12))) AS region,
       MOD(n, 20) AS quantity, MOD(n, 97) + 1 AS price
-    FROM {};
-    CREATE TABLE shops AS SELECT n AS shop, FORMAT('town %d', n) AS town
+    FROM {NUMBERS};
+    CREATE TABLE shops AS SELECT n AS shop, CONCAT('town ', n) AS town
     FROM UNNEST(GENERATE_ARRAY(0, 499)) AS n"""
+GRAPHS = Path(bqfeed.__file__).parent / "examples/recipes/functions/graphs.sql"
+EDGES = ", ".join(
+    f"STRUCT([CONCAT('n', MOD(n * {i}, 11)), CONCAT('n', MOD(n + {i}, 13))] AS items)"
+    for i in range(1, 9)
+)
+
+Floor = Callable[[], object]
 
 
-def project_of(folder, steps, **top):
+def project_of(folder: Path, steps: dict[str, Any], **top: str) -> bqfeed.Project:
     feeds = {name: {"steps": [step]} for name, step in steps.items()}
     (folder / "feeds.yaml").write_text(json.dumps(top | {"feeds": feeds}))
     return bqfeed.Project(folder)
 
 
-def best(*works, rounds=5):
-    """Each one's least time. They take turns, so that a busy spell falls on all."""
-    times = [[] for _ in works]
-    for _ in range(rounds):
-        for work, own in zip(works, times, strict=True):
-            start = time.perf_counter()
-            work()
-            own.append(time.perf_counter() - start)
-    return [min(own) for own in times]
+def run(folder: Path, feed: str) -> None:
+    if not (report := bqfeed.Project(folder).run(feed, force=True)).ok:
+        sys.exit(f"{feed} failed: {report}")
 
 
-def running(project, feed):
-    def run():
-        report = project.run(feed, force=True)
-        assert report.ok, report
-
-    return run
-
-
-def recipe(folder):
+def recipe(folder: Path, rows: int, stack: ExitStack) -> Floor:
+    """Ten transforms. The floor is the same query, written by hand."""
     steps = {
-        "recipe": {"recipe": {"from": "sales", "table": "a", "transforms": TRANSFORMS}},
+        "f": {"recipe": {"from": "sales", "table": "a", "transforms": TRANSFORMS}},
         "hand": {"sql": {"query": BY_HAND, "table": "b"}},
     }
     project = project_of(folder, steps)
-    project.query(SALES.format(NUMBERS.format(1999)))
-    ours, theirs = best(running(project, "recipe"), running(project, "hand"))
-    assert not project.query("SELECT * FROM a EXCEPT DISTINCT SELECT * FROM b")
-    print(f"2,000,000 rows: recipe {ours:.2f} s, by hand {theirs:.2f} s, ratio {ours / theirs:.2f}")
+    project.query(SALES, rows=rows)
+
+    def compare() -> None:
+        if project.query("SELECT * FROM a EXCEPT DISTINCT SELECT * FROM b"):
+            sys.exit("The recipe and the query give different rows.")
+
+    stack.callback(compare)
+    return partial(run, folder, "hand")
 
 
-def javascript(folder, file=None, call="prep.connected_parts", edge="STRUCT([{}, {}] AS items)"):
-    from py_mini_racer import MiniRacer
+def javascript(folder: Path, rows: int, stack: ExitStack) -> Floor:
+    """The example's function. The floor is V8 alone, from JSON in memory to JSON in memory."""
+    (folder / "f.sql").write_text(text := GRAPHS.read_text())
+    query = "SELECT id, prep.connected_parts(edges) AS parts FROM flows"
+    project = project_of(folder, {"f": {"sql": {"query": query, "table": "a"}}}, functions="f.sql")
+    flows = f"CREATE TABLE flows AS SELECT n AS id, [{EDGES}] AS edges FROM {NUMBERS}"
+    project.query(flows, rows=rows)
+    # The edges repeat after 11 * 13 rows.
+    period = project.query("SELECT TO_JSON_STRING(edges) FROM flows WHERE id < 143 ORDER BY id")
+    texts = islice(cycle(text for (text,) in period), rows)
+    batches = [f"[{','.join(islice(texts, 2048))}]" for _ in range(0, rows, 2048)]
+    v8, body = stack.enter_context(MiniRacer()), text.split('"""')[1]
+    alone: Any = v8.eval(f"text => JSON.stringify(JSON.parse(text).map(edges => {{{body}}}))")
+    return lambda: [len(alone(batch)) for batch in batches]
 
-    file = file or Path(bqfeed.__file__).parent / "examples/recipes/functions/graphs.sql"
-    (folder / "f.sql").write_text(text := Path(file).read_text())
-    step = {"sql": {"query": f"SELECT id, {call}(edges) AS parts FROM flows", "table": "a"}}
-    project = project_of(folder, {"f": step}, functions="f.sql")
-    edges = ", ".join(
-        edge.format(f"FORMAT('n%d', MOD(n * {i}, 11))", f"FORMAT('n%d', MOD(n + {i}, 13))")
-        for i in range(1, 9)
+
+def python(folder: Path, rows: int, stack: ExitStack) -> Floor:
+    """A function that returns its input. The floor is DuckDB to Arrow batches and straight back."""
+    (folder / "same.py").write_text("def same(batch): return batch")
+    step = {"python": {"from": "sales", "call": "same:same", "table": "a"}}
+    project_of(folder, {"f": step}).query(SALES, rows=rows)
+
+    def floor() -> None:
+        with duckdb.connect(folder / ".bqfeed/warehouse.duckdb") as connection:
+            source = connection.cursor().sql("FROM sales").to_arrow_reader(10_000)
+            batches = pa.RecordBatchReader.from_batches(source.schema, iter(source))
+            connection.register("batches", batches)
+            connection.execute("CREATE OR REPLACE TABLE b AS FROM batches")
+
+    return floor
+
+
+WORKLOADS = {
+    "recipe": (recipe, 1_000_000),
+    "javascript": (javascript, 100_000),
+    "python": (python, 1_000_000),
+}
+
+
+def seconds(work: Floor) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def measure(name: str, scale: float, runs: int) -> str:
+    prepare, rows = WORKLOADS[name]
+    rows = max(1, round(rows * scale / 1000)) * 1000
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        floor = prepare(folder, rows, stack)
+        _, peak = timed(sys.executable, "-m", "bqfeed", "run", "f", cwd=folder)
+        turns = [(seconds(partial(run, folder, "f")), seconds(floor)) for _ in range(runs)]
+    ours, theirs = map(min, zip(*turns, strict=True))
+    return (
+        f"{name}, {rows:,} rows: {ours:.2f} s, {peak:.0f} MiB;"
+        f" floor {theirs:.2f} s, ratio {ours / theirs:.2f}"
     )
-    project.query(
-        f"CREATE TABLE flows AS SELECT n AS id, [{edges}] AS edges FROM {NUMBERS.format(199)}"
-    )
-    rows = project.query("SELECT edges FROM flows").to_arrow()["edges"].to_pylist()
-    batches = [json.dumps(rows[start : start + 2048]) for start in range(0, len(rows), 2048)]
-    body = text.split('"""')[1]
-    with MiniRacer() as v8:
-        alone = v8.eval(f"text => JSON.stringify(JSON.parse(text).map(edges => {{{body}}}))")
-        ours, theirs = best(
-            running(project, "f"), lambda: [alone(batch) for batch in batches], rounds=3
-        )
-    print(f"200,000 rows: bqfeed {ours:.2f} s, V8 alone {theirs:.2f} s, ratio {ours / theirs:.2f}")
 
 
-def python(folder):
-    for millions in (1, 8):
-        (own := folder / str(millions)).mkdir()
-        (own / "same.py").write_text("def same(batch): return batch")
-        project_of(own, {"f": {"python": {"from": "sales", "call": "same:same", "table": "a"}}})
-        command = [sys.executable, "-m", "bqfeed", "-C", own]
-        bqfeed.Project(own).query(SALES.format(NUMBERS.format(millions * 1000 - 1)))
-        subprocess.run([sys.executable, "-c", PEAK, *command, "run", "f"], check=True)
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1.0)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
+    args = parser.parse_args()
+    if unknown := set(args.workloads) - WORKLOADS.keys():
+        parser.error(f"There is no workload {unknown.pop()}. Choose from {', '.join(WORKLOADS)}.")
+    for name in args.workloads:
+        print(measure(name, args.scale, args.runs), flush=True)
 
 
 if __name__ == "__main__":
-    for measure in (recipe, javascript, python):
-        if measure.__name__ in sys.argv[1:2] or not sys.argv[1:]:
-            with tempfile.TemporaryDirectory() as scratch:
-                measure(Path(scratch), *sys.argv[2:])
+    main()
