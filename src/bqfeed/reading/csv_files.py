@@ -59,7 +59,6 @@ class CsvSource(GridSource):
         self._choose_route()
 
     def twin(self, contents: Contents) -> "CsvSource | None":
-        """A source for a file that starts with the same header, which need not be found again."""
         if not (
             self._first_line and contents.is_utf8 and contents.head.startswith(self._first_line)
         ):

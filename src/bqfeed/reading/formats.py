@@ -30,10 +30,20 @@ class Opener:
         self._options = options
         self._known = known
         self._engine = engine
-        self._earlier: list[CsvSource] = []
+        self._earlier: dict[str, list[Source]] = {}
 
     def open(self, contents: Contents) -> Source:
-        format, options, known = _format_of(contents, self._options), self._options, self._known
+        format = _format_of(contents, self._options)
+        earlier = self._earlier.get(format, [])
+        for source in earlier:
+            if twin := source.twin(contents):
+                return twin
+        source = self._open_as(format, contents)
+        self._earlier[format] = [source, *earlier[:20]]
+        return source
+
+    def _open_as(self, format: str, contents: Contents) -> Source:
+        options, known = self._options, self._known
         if options.envelope:
             from bqfeed.reading.envelopes import EnvelopeSource
 
@@ -58,11 +68,7 @@ class Opener:
             from bqfeed.reading.workbooks import WorkbookSource
 
             return WorkbookSource(contents, options, known)
-        for earlier in self._earlier:
-            if twin := earlier.twin(contents):
-                return twin
-        self._earlier = [CsvSource(contents, options, known), *self._earlier[:20]]
-        return self._earlier[0]
+        return CsvSource(contents, options, known)
 
 
 def _format_of(contents: Contents, options: Load) -> str:

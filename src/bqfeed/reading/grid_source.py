@@ -6,17 +6,13 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from bqfeed.embedded.engine import Engine
 from bqfeed.reading import limits
 from bqfeed.reading.grid import HEAD_ROWS, Grid, Row, find_grid
 from bqfeed.reading.headers import column_names, key_of
-from bqfeed.reading.source import LINE, TEXT, Source, views
+from bqfeed.reading.source import LINE, TEXT, Source, lent
 from bqfeed.schema import Field
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 class GridSource(Source):
@@ -88,26 +84,23 @@ class GridSource(Source):
             for i, cell in enumerate(cells)
         )
         listed = ", ".join(columns)
-        return (f"SELECT {listed}, {LINE} FROM {view}" for view in views(engine, self._chunks()))
+        return (f"SELECT {listed}, {LINE} FROM {rows}" for rows in self._chunks(engine))
 
-    def _chunks(self) -> Iterator[pa.Table]:
+    def _chunks(self, engine: Engine) -> Iterator[str]:
         lines: list[int] = []
         cells: list[str] = []
-        size = 0
+        size, width = 0, len(self.fields)
+
+        def chunk() -> Iterator[str]:
+            return lent(engine, lines, {f"c{i}": cells[i::width] for i in range(width)}, size)
+
         for row in self.data():
             if not self.skips(row.line, row.raw) and (fitted := self.fit(row)):
                 lines.append(row.line)
                 cells += fitted
                 # A Python string takes about 60 bytes more than its text.
-                size += len(row.raw) + 15 * len(fitted)
+                size += len(row.raw) + 15 * width
                 if size > limits.CHUNK_CHARACTERS:
-                    yield self._table(lines, cells)
+                    yield from chunk()
                     lines, cells, size = [], [], 0
-        yield self._table(lines, cells)
-
-    def _table(self, lines: list[int], cells: list[str]) -> pa.Table:
-        import pyarrow as pa
-
-        width = len(self.fields)
-        columns = {f"c{i}": pa.array(cells[i::width], pa.string()) for i in range(width)}
-        return pa.table(columns | {LINE: pa.array(lines, pa.int64())})
+        yield from chunk()

@@ -2,129 +2,105 @@
 
 from __future__ import annotations
 
+import copy
 import json
-import re
-from collections.abc import Collection, Iterator, Sequence
-from itertools import chain
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
-
-import pyarrow as pa
 
 from bqfeed.dialect import Dialect
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
+from bqfeed.errors import DataError
 from bqfeed.ports import FileFormat
 from bqfeed.reading import json_shapes, limits
 from bqfeed.reading.contents import Contents
 from bqfeed.reading.headers import column_names
+from bqfeed.reading.json_conformity import conforms, repeats_a_key
+from bqfeed.reading.json_records import has_a_record_per_line, split_document, split_lines
 from bqfeed.reading.json_shapes import Shape
-from bqfeed.reading.source import EMPTY, LINE, QUOTED, TEXT, Source, path_list, views
+from bqfeed.reading.source import EMPTY, LINE, QUOTED, TEXT, Source, lent, path_list
 from bqfeed.schema import Field, find
 from bqfeed.spec.models import Load
 
 # DuckDB would round a long fraction to a float, so it is put in quotes, behind this mark.
 _MARK = "\ue000bqfeed"
-_LONG = r"-?(?:[0-9]{8,}\.[0-9]+|[0-9]+\.[0-9]{8,})(?:[eE][+-]?[0-9]+)?|-?[0-9.]+[eE][+-]?[0-9]{3,}"
+_LONG = (
+    r"-?(?:[0-9]{8,}\.[0-9]+|[0-9]+\.[0-9]{8,})(?:[eE][+-]?[0-9]+)?"
+    r"|-?[0-9]{8,}[eE][+-]?[0-9]+|-?[0-9.]+[eE][+-]?[0-9]{3,}"
+)
 _HAS_LONG = f"regexp_matches(json, {DUCKDB.text(rf'[:,[][[:space:]]*(?:{_LONG})')})"
-_BETWEEN_RECORDS = re.compile(r"\s*,?\s*")
+_HEAD_CHARACTERS = 128 << 10
+_TWIN_RECORDS = 50
 _QUICK_RECORD_BYTES = 1 << 20
 
 
 class JsonSource(Source):
+    """Its first records propose a shape. The quick route fails at a record that has another."""
+
     def __init__(
         self, contents: Contents, options: Load, known: tuple[Field, ...], engine: Engine
     ) -> None:
         super().__init__(contents, options)
         self._known = known
-        self._is_lines = self._starts_with_whole_line()
-        self._is_partly_seen = contents.is_large and self._is_lines
-        self._settle(engine)
+        self._is_lines = has_a_record_per_line(contents)
+        self._settle(engine, is_head=True)
+
+    def twin(self, contents: Contents) -> JsonSource | None:
+        if not (self.layout and self._conforms):
+            return None
+        twin = copy.copy(self)
+        twin.contents, twin.rejected, twin.after_line = contents, {}, 0
+        twin._is_lines, twin._is_partly_seen = has_a_record_per_line(contents), True
+        keys = set[str]()
+        with suppress(ValueError, TypeError, RecursionError, DataError):
+            for _, text in islice(twin.records(), _TWIN_RECORDS):
+                keys.update(json.loads(text))
+                if keys == self._shape.keys():
+                    twin._choose_route()
+                    return twin if twin.layout else None
+        return None
 
     def examine(self, engine: Engine) -> None:
         if self._is_partly_seen:
-            self._is_partly_seen = False
-            self._settle(engine)
-
-    def _starts_with_whole_line(self) -> bool:
-        start = self.contents.head.decode(self.contents.encoding, "ignore").lstrip()
-        first, ending, _ = start.replace("\r", "\n").partition("\n")
-        if start.startswith("["):
-            return False
-        return (
-            not ending or first.rstrip().endswith("}") or self.contents.name.lower().endswith("l")
-        )
+            self._settle(engine, is_head=False)
 
     def records(self) -> Iterator[tuple[int, str]]:
         """Each record's text, with the line that it starts on."""
-        if not self._is_lines:
-            return self._split_document()
-        return ((n, text) for n, text in enumerate(self.contents.lines(), 1) if not text.isspace())
+        return (split_lines if self._is_lines else split_document)(self.contents)
 
-    def _split_document(self) -> Iterator[tuple[int, str]]:
-        decoder, line = json.JSONDecoder(parse_int=str, parse_float=str), 1
-        text, at, is_open, has_ended = "", 0, None, False
-        try:
-            with self.contents.text() as stream:
-                while True:
-                    start = _BETWEEN_RECORDS.match(text, at).end()  # type: ignore[union-attr]
-                    line, at = line + text.count("\n", at, start), start
-                    if is_open is None and at < len(text):
-                        is_open = text[at] == "["
-                        at += is_open
-                    elif is_open and text.startswith("]", at):
-                        is_open, at = False, at + 1
-                    elif at == len(text) and has_ended and not is_open:
-                        return
-                    else:
-                        try:
-                            end = decoder.raw_decode(text, at)[1]
-                        except json.JSONDecodeError as error:
-                            if has_ended or len(text) - at > limits.RECORD_CHARACTERS:
-                                raise self._invalid(
-                                    error, line + text.count("\n", at, error.pos)
-                                ) from None
-                            more = stream.read(max(1 << 18, len(text) - at))
-                            text, at, has_ended = text[at:] + more, 0, not more
-                        else:
-                            yield line, text[at:end]
-                            line, at = line + text.count("\n", at, end), end
-        except UnicodeError as error:
-            raise self.contents.undecodable(error, line - 1 + text.count("\n", at)) from error
-        except RecursionError:
-            raise json_shapes.too_deep(self) from None
-
-    def _invalid(self, error: json.JSONDecodeError, line: int) -> Exception:
-        hint = f"It may be cut short. A record may have {limits.RECORD_CHARACTERS:,} characters."
-        return self.error(f"This is not valid JSON: {error.msg}.", hint, line)
-
-    def _chunks(self) -> Iterator[pa.Table]:
+    def _chunks(self, engine: Engine, most: int = limits.CHUNK_CHARACTERS) -> Generator[str]:
+        """Each stands after FROM, until the next is asked for."""
         lines: list[int] = []
         texts: list[str] = []
         size = 0
-        for record in chain(self.records(), [None]):
-            if record and not self.skips(*record):
-                lines.append(record[0])
-                texts.append(record[1])
-                size += len(record[1]) + 60
-                self._has_long_records |= len(record[1]) > _QUICK_RECORD_BYTES // 4
-            if record is None or size > limits.CHUNK_CHARACTERS:
-                yield pa.table(
-                    {"json": pa.array(texts, pa.string()), LINE: pa.array(lines, pa.int64())}
-                )
-                lines, texts, size = [], [], 0
+        for line, text in self.records():
+            if not self.skips(line, text):
+                if size > most:
+                    yield from lent(engine, lines, {"json": texts}, size)
+                    lines, texts, size = [], [], 0
+                lines.append(line)
+                texts.append(text)
+                size += len(text) + 60
+        self._is_partly_seen = False
+        yield from lent(engine, lines, {"json": texts}, size)
 
-    def _settle(self, engine: Engine) -> None:
+    def _settle(self, engine: Engine, *, is_head: bool) -> None:
         shape: Shape = {}
-        self._has_long_records = self._has_long_numbers = False
-        for view in views(engine, self._chunks()):
-            self._reject_invalid(engine, view)
-            rejected = ", ".join(map(str, [0, *self.rejected]))
-            rows = f"(FROM {view} WHERE {LINE} NOT IN ({rejected}))"
-            shape = json_shapes.merge(shape, json_shapes.of_rows(engine, rows, self))
-            json_shapes.check_size(shape, self)
-            self._has_long_numbers |= bool(engine.execute(f"FROM {rows} WHERE {_HAS_LONG} LIMIT 1"))
-            if self._is_partly_seen:
-                break
+        self._is_partly_seen, self._has_long_numbers, self._conforms = True, False, ""
+        # The warehouse's own reader is given the head's shape, so there the head is longer.
+        is_short = is_head and not self.contents.is_large
+        most = _HEAD_CHARACTERS if is_short else limits.CHUNK_CHARACTERS
+        with closing(self._chunks(engine, most)) as chunks:
+            for rows in islice(chunks, 1 if is_head else None):
+                known = f"CASE WHEN {self._conforms or 'FALSE'} THEN json_valid(json) END"
+                if engine.execute(f"SELECT 1 FROM {rows} WHERE {known} IS NOT TRUE LIMIT 1"):
+                    shape = json_shapes.merge(shape, self._shape_of(engine, rows))
+                    json_shapes.check_size(shape, self)
+                    long = engine.execute(f"SELECT 1 FROM {rows} WHERE {_HAS_LONG} LIMIT 1")
+                    self._has_long_numbers |= bool(long)
+                    self._conforms = conforms(shape, has_long_numbers=self._has_long_numbers)
         assert isinstance(shape, dict)
         names = self.names_of(list(shape))
         self._shape = {
@@ -132,36 +108,66 @@ class JsonSource(Source):
             for (key, member), name in zip(shape.items(), names, strict=True)
         }
         self.fields = tuple(map(json_shapes.field_of, names, self._shape.values()))
-        if self._is_partly_seen:
+        if self._is_partly_seen and self.contents.is_large:
             self.fields = tuple(field.with_scalars({EMPTY: TEXT}) for field in self.fields)
-        is_plain = self._is_lines and not self.rejected and not self._has_long_records
-        if is_plain and self.contents.encoding == "utf-8" and self.on_disk():
-            self.layout = (json.dumps(self._shape), self._has_long_numbers)
+        self._choose_route()
+
+    def _shape_of(self, engine: Engine, rows: str) -> Shape:
+        """Of the records that are not rejected."""
+        self._reject(
+            engine,
+            rows,
+            """CASE WHEN NOT json_valid(json) THEN 'This is not valid JSON'
+                WHEN NOT starts_with(ltrim(json, ' \t'), '{') THEN 'This is not a JSON object'
+                END""",
+        )
+        while True:
+            kept = f"(FROM {rows} WHERE {LINE} NOT IN ({', '.join(map(str, [0, *self.rejected]))}))"
+            shape = json_shapes.of_rows(engine, kept, self)
+            twice = f"CASE WHEN {repeats_a_key(shape)} THEN 'The object has a key twice' END"
+            if not self._reject(engine, kept, twice):
+                return shape
+
+    def _reject(self, engine: Engine, rows: str, fault: str) -> bool:
+        faulty = engine.execute(f"""
+            SELECT {LINE}, json, {fault} AS fault FROM {rows}
+            WHERE fault IS NOT NULL ORDER BY {LINE} LIMIT {self.options.max_bad_records + 1}""")
+        for line, text, message in faulty:
+            hint = "Each record is one whole object. The file may have been cut short."
+            self.reject(line, self.error(f"{message}: {text[:80].strip()}", hint, line), text)
+        return bool(faulty)
+
+    def _choose_route(self) -> None:
+        self.layout = None
+        is_sure = self._conforms or not self._is_partly_seen
+        is_whole = not (self.rejected or self.after_line)
+        if is_sure and is_whole and self.contents.encoding == "utf-8" and (path := self.on_disk()):
+            if self._is_lines or _ends_an_array(path):
+                self.layout = (
+                    json.dumps(self._shape),
+                    self._has_long_numbers,
+                    self._is_lines,
+                    self._check,
+                )
+
+    @property
+    def _check(self) -> str:
+        return self._conforms if self._is_partly_seen else "TRUE"
 
     def names_of(self, keys: list[str]) -> list[str]:
         return column_names(keys, self.options.rename)
 
-    def _reject_invalid(self, engine: Engine, view: str) -> None:
-        faulty = engine.execute(f"""
-            SELECT * FROM (
-                SELECT {LINE}, json, CASE
-                    WHEN keys IS NULL THEN 'This is not valid JSON'
-                    WHEN NOT starts_with(ltrim(json, ' \t'), '{{') THEN 'This is not a JSON object'
-                    WHEN list_unique(keys) < len(keys) THEN 'The object has a key twice'
-                END AS fault
-                FROM (SELECT *, TRY(json_keys(json)) AS keys FROM {view}))
-            WHERE fault IS NOT NULL ORDER BY {LINE} LIMIT {self.options.max_bad_records + 1}""")
-        for line, text, fault in faulty:
-            hint = "Each record is one whole object. The file may have been cut short."
-            self.reject(line, self.error(f"{fault}: {text[:80].strip()}", hint, line), text)
-
     def careful(self, engine: Engine) -> Iterator[str]:
-        return (self._columns(view, LINE) for view in views(engine, self._chunks()))
+        return (self._columns(rows, LINE) for rows in self._chunks(engine))
 
     def quick(self, paths: Sequence[Path], strict: Collection[int]) -> str:
-        scan = f"""read_ndjson_objects({path_list(paths)}, compression = 'uncompressed',
-            hive_partitioning = false, maximum_object_size = {_QUICK_RECORD_BYTES})"""
-        return self._columns(scan, "file_index")
+        rows = f"""(
+            SELECT json, file_index FROM read_json_objects({path_list(paths)},
+                format = '{"newline_delimited" if self._is_lines else "array"}',
+                compression = 'uncompressed', hive_partitioning = false,
+                maximum_object_size = {_QUICK_RECORD_BYTES})
+            WHERE CASE WHEN {self._check} THEN TRUE ELSE error('Unlike: ' || filename) END)"""
+        return self._columns(rows, "file_index")
 
     def _columns(self, rows: str, kept: str) -> str:
         text = "CAST(json AS VARCHAR)"
@@ -224,7 +230,7 @@ class JsonSource(Source):
 
     def direct(self) -> tuple[FileFormat, tuple[Field, ...]] | None:
         contents = self.contents
-        plain = self._is_partly_seen and contents.encoding == "utf-8" and contents.archive != "zip"
+        plain = self._is_lines and contents.encoding == "utf-8" and contents.archive != "zip"
         if not plain or self.options.null_values or not json_shapes.has_plain_keys(self._shape):
             return None
         if list(self._shape) != [field.name for field in self.fields]:
@@ -251,6 +257,13 @@ class JsonSource(Source):
             " text') END"
         )
         return super().from_direct(dialect, rows)
+
+
+def _ends_an_array(path: Path) -> bool:
+    """The engine takes an array that is cut short after a comma for a whole one."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 64))
+        return file.read().rstrip().endswith(b"]")
 
 
 def _pointer(key: str) -> str:

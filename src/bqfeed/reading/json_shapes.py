@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from bqfeed.embedded.engine import Engine
-from bqfeed.errors import DataError
 from bqfeed.reading import limits
 from bqfeed.reading.headers import column_names
 from bqfeed.reading.source import EMPTY, QUOTED, TEXT, Source
@@ -17,15 +16,16 @@ from bqfeed.schema import Field, find
 
 # A leaf is TEXT (numbers and booleans), QUOTED, STRING (both), EMPTY, or JSON (no one shape).
 Shape: TypeAlias = "str | list[Shape] | dict[str, Shape]"
+TOO_DEEP = f"Records are nested more than {limits.NESTING} deep, which BigQuery cannot hold."
 _LEAVES = {"NULL": EMPTY, "VARCHAR": QUOTED}
 # Found before DuckDB parses it, whose stack such a record would overflow.
-_TOO_DEEP = r"(?:[\[{][^\[\]{}]*){200}"
+_DEEP_NEST = r"(?:[\[{][^\[\]{}]*){200}"
 
 
 def of_rows(engine: Engine, rows: str, source: Source) -> Shape:
     text = engine.dialect.text
-    if engine.execute(f"FROM {rows} WHERE regexp_matches(json, {text(_TOO_DEEP)}) LIMIT 1"):
-        raise too_deep(source)
+    if engine.execute(f"FROM {rows} WHERE regexp_matches(json, {text(_DEEP_NEST)}) LIMIT 1"):
+        raise source.error(TOO_DEEP)
     ((structure, has_null_items),) = engine.execute(
         r"SELECT json_group_structure(CAST(json AS JSON)), bool_or(regexp_matches(json,"
         rf" '[\[,]\s*null')) FROM {rows}"
@@ -39,7 +39,7 @@ def of_rows(engine: Engine, rows: str, source: Source) -> Shape:
     def settle(node: Shape, path: str) -> Shape:
         if isinstance(node, dict):
             # A path cannot name the empty key.
-            return {k: settle(v, path + _step(k)) if k else "JSON" for k, v in node.items()}
+            return {k: settle(v, path + step(k)) if k else "JSON" for k, v in node.items()}
         if isinstance(node, list):
             # BigQuery's arrays hold neither NULL nor arrays.
             item = settle(node[0], f"{path}[*]")
@@ -53,13 +53,13 @@ def of_rows(engine: Engine, rows: str, source: Source) -> Shape:
     try:
         found = json.loads(structure or "{}")
     except RecursionError:
-        raise too_deep(source) from None
+        raise source.error(TOO_DEEP) from None
     check_size(found, source)
     # DuckDB gives "JSON" for objects that are all empty.
     return {} if found == "JSON" else settle(found, "$")
 
 
-def _step(key: str) -> str:
+def step(key: str) -> str:
     """A key as a step of a JSON path."""
     return '."' + key.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
@@ -108,29 +108,23 @@ def field_of(name: str, shape: Shape) -> Field:
     return Field(name, shape)
 
 
-def _keys(shape: Shape, depth: int = 0) -> Iterator[tuple[str, int]]:
+def keys_of(shape: Shape, depth: int = 0) -> Iterator[tuple[str, int]]:
     if isinstance(shape, list):
-        yield from _keys(shape[0], depth) if depth < 100 else ()
+        yield from keys_of(shape[0], depth) if depth < 100 else ()
     elif isinstance(shape, dict):
         for key, member in shape.items():
             yield key, depth
-            yield from _keys(member, depth + 1) if depth <= limits.NESTING else ()
+            yield from keys_of(member, depth + 1) if depth <= limits.NESTING else ()
 
 
 def has_plain_keys(shape: Shape) -> bool:
-    return all(re.fullmatch(r"[A-Za-z]\w*", key, re.ASCII) for key, _ in _keys(shape))
+    return all(re.fullmatch(r"[A-Za-z]\w*", key, re.ASCII) for key, _ in keys_of(shape))
 
 
 def check_size(shape: Shape, source: Source) -> None:
-    depths = [depth for _, depth in _keys(shape)]
+    depths = [depth for _, depth in keys_of(shape)]
     if len(depths) > limits.COLUMNS:
         hint = "An object that uses data as its keys is better written as an array of pairs."
         raise source.error(f"The records have more than {limits.COLUMNS:,} different keys.", hint)
     if max(depths, default=0) > limits.NESTING:
-        raise too_deep(source)
-
-
-def too_deep(source: Source) -> DataError:
-    return source.error(
-        f"Records are nested more than {limits.NESTING} deep, which BigQuery cannot hold."
-    )
+        raise source.error(TOO_DEEP)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 # by its format, so it is never taken for a number; EMPTY has held no value to show its shape.
 TEXT, QUOTED, EMPTY = "TEXT", "QUOTED", "EMPTY"
 LINE = "_bqfeed_line"
+_MOST_AS_LITERALS = 256 << 10
 
 
 class Source(ABC):
@@ -55,6 +56,10 @@ class Source(ABC):
     @abstractmethod
     def careful(self, engine: Engine) -> Iterator[str]:
         """Queries with the column LINE too. Each can be run until the next is asked for."""
+
+    def twin(self, contents: Contents) -> Source | None:
+        """A source for a file of the same format that starts alike, made with less work."""
+        return None
 
     def on_disk(self) -> Path | None:
         return self.contents.on_disk(as_text=True)
@@ -116,6 +121,21 @@ def views(engine: Engine, chunks: Iterable[pa.Table]) -> Iterator[str]:
     for chunk in chunks:
         with engine.view(f"_bqfeed_chunk_{id(chunk)}", chunk) as name:
             yield name
+
+
+def lent(
+    engine: Engine, lines: list[int], texts: Mapping[str, list[str]], size: int
+) -> Iterator[str]:
+    """Gives, once, what stands after FROM for these columns and LINE. `size` is their text's."""
+    if size <= _MOST_AS_LITERALS:
+        # Importing Arrow takes more time and memory than reading a small file.
+        columns = [f"unnest({DUCKDB.text_list(cells)}) AS {name}" for name, cells in texts.items()]
+        yield f"(SELECT {', '.join(columns)}, unnest(CAST('{lines}' AS BIGINT[])) AS {LINE})"
+        return
+    import pyarrow as pa
+
+    schema = pa.schema(dict.fromkeys(texts, pa.string()) | {LINE: pa.int64()})
+    yield from views(engine, [pa.table([*texts.values(), lines], schema=schema)])
 
 
 def path_list(paths: Sequence[Path]) -> str:
