@@ -99,6 +99,16 @@ def xlsx(folder: Path, scale: float) -> Case:
     return Case(["run"], floor, count)
 
 
+def small_json_files(folder: Path, scale: float) -> Case:
+    define(folder)
+    count = int(1000 * scale)
+    lines = duckdb.sql(f"SELECT to_json(t) FROM ({ROWS.format(count * 500)}) t").fetchall()
+    for number in range(count):
+        own = lines[number * 500 : (number + 1) * 500]
+        (folder / f"in/{number}.jsonl").write_text("".join(f"{line}\n" for (line,) in own))
+    return Case(["run"], "db.sql(\"CREATE TABLE t AS FROM 'in/*.jsonl'\")", count * 500)
+
+
 def one_bad_file(folder: Path, scale: float) -> Case:
     define(folder, columns={"quantity": "INT64"})
     count = int(1000 * scale)
@@ -186,6 +196,11 @@ EUROPEAN = (
     "SELECT * REPLACE (strftime(day, '%d/%m/%Y') AS day, replace(amount::TEXT, '.', ',') AS"
     f" amount) FROM ({ROWS})"
 )
+LATE = f"SELECT * REPLACE (if(id = 1_500_000, '0.5', quantity::TEXT) AS quantity) FROM ({ROWS})"
+NESTED = f"""
+    SELECT id, day, struct_pack(region, latitude := amount / 7) AS place,
+        [struct_pack(item, quantity), struct_pack(item := 'box', quantity := 1)] AS items
+    FROM ({ROWS})"""
 WIDE = (
     "SELECT "
     + ", ".join(f"hash(i, {n}) % 1000 AS c{n}" for n in range(500))
@@ -208,6 +223,10 @@ CASES = {
     "european csv": load(
         "a.csv", 2_000_000, EUROPEAN, "(DELIMITER ';')", "read_csv('in/*', decimal_separator = ',')"
     ),
+    "late surprise": load("a.csv", 2_000_000, LATE, read="read_csv('in/*', sample_size = -1)"),
+    "json array": load("a.json", 1_000_000, options="(ARRAY true)", read="'in/*.json'"),
+    "nested json": load("a.jsonl", 500_000, NESTED, read="'in/*.jsonl'"),
+    "1,000 json files": small_json_files,
     "one bad file": one_bad_file,
     "history merge": history,
     "one-row delta": one_row_delta,

@@ -167,6 +167,10 @@ class Dialect:
         """Any value as JSON text."""
         return f"TO_JSON_STRING({value})"
 
+    def json_text(self, json: str, key: str) -> str:
+        """A string at a plain key of an object that is held as text, or NULL."""
+        return f"JSON_VALUE({json}, '$.{key}')"
+
     def first_of_each(self, rows: str, group: Sequence[str], order: str, unique: str = "") -> str:
         """A query for each group's first row. `unique` is a column that no two rows share."""
         window = f"PARTITION BY {', '.join(dict.fromkeys(group))} ORDER BY {order}"

@@ -19,6 +19,8 @@ from bqfeed.report import Problem
 from bqfeed.schema import Field, Table, TableName
 
 FORMAT = 1
+# The outcomes that leave nothing to do.
+SETTLED = ("done", "superseded", "skipped")
 _FORMAT_LABEL = "bqfeed_format"
 _COLUMNS = (
     *(
@@ -158,6 +160,37 @@ class Ledger:
             records = self._records(select)
         seen = next((Fence(fence, r.rows) for r in records if r.kind == "fence"), None)
         return Snapshot(scope, (r for r in records if r.kind != "fence"), seen)
+
+    def versions_through(self, targets: Sequence[tuple[str, str]], prefix: str) -> dict[str, str]:
+        """For each recorded file, the version that is settled for every target, or "".
+
+        Each target comes with the identity that its records must have.
+        """
+        if not (table := self._found()):
+            return {}
+        dialect, identities = self._warehouse.dialect, dict(targets)
+        stamp, identity, version = (
+            f"COALESCE({dialect.json_text('detail', key)}, '')"
+            for key in ("stamp", "identity", "version")
+        )
+        is_valid = " OR ".join(
+            f"target = {dialect.text(target)} AND {identity} = {dialect.text(wanted)}"
+            for target, wanted in identities.items()
+        )
+        records = f"""(
+            SELECT target, item, recorded_at, {stamp} AS stamp, {version} AS version,
+                outcome IN ({dialect.texts(SETTLED)}) AND ({is_valid}) AS is_settled
+            FROM {dialect.table(table.name)}
+            WHERE STARTS_WITH(item, {dialect.text(prefix)})
+                AND target IN ({dialect.texts(identities)}))"""
+        rows: list[Any] = self._warehouse.select(f"""
+            SELECT item, CASE
+                WHEN COUNTIF(is_settled) = {len(identities)} AND MIN(stamp) = MAX(stamp)
+                THEN MAX(CASE WHEN target = {dialect.text(targets[0][0])} THEN version END)
+                ELSE '' END
+            FROM ({dialect.first_of_each(records, ("target", "item"), "recorded_at DESC")})
+            GROUP BY item""")
+        return dict(rows)
 
     def history(self, feeds: Sequence[str], runs: int) -> list[Record]:
         """The records of the latest runs, oldest first."""

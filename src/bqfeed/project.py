@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from bqfeed.backends import connect
-from bqfeed.errors import ConfigError, Error, suggest
+from bqfeed.errors import ConfigError, reporting_system_errors, suggest
 from bqfeed.functions import install_functions, with_functions
 from bqfeed.ledger import Ledger
 from bqfeed.ports import Rows
@@ -234,15 +234,3 @@ def _alert(run: Run, feeds: Collection[str]) -> None:
         from bqfeed.alerts import send_alerts
 
         send_alerts(run, feeds)
-
-
-@contextmanager
-def reporting_system_errors() -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        place = f": {error.filename}" if error.filename else ""
-        hint = "Check that the disk has room and that the project's folder can be written."
-        raise Error(f"{error.strerror or error}{place}.", hint=hint) from error

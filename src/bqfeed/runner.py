@@ -8,7 +8,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from bqfeed.digest import fingerprint
-from bqfeed.errors import Error
+from bqfeed.errors import Error, reporting_system_errors
 from bqfeed.ledger import Scope
 from bqfeed.names import fill_path, fill_table
 from bqfeed.patterns import rank
@@ -19,27 +19,28 @@ from bqfeed.spec.resolved import Pipeline, Task
 from bqfeed.steps.each_value import EachValue, Job, identities, standing_scope
 from bqfeed.steps.load import LoadStep
 from bqfeed.triggers.cause import Cause, Wave
+from bqfeed.triggers.sweep import swept
 from bqfeed.triggers.watching import birth_of, watched
 
 
 def run_feeds(
-    run: Run, swept: Collection[str], *, start: Callable[["FeedRun"], None] | None = None
+    run: Run, names: Collection[str], *, start: Callable[["FeedRun"], None] | None = None
 ) -> Report:
-    """Look everywhere for the work of the feeds in `swept`, and at `run.events` for the others.
+    """Look everywhere for the work of the feeds in `names`, and at `run.events` for the others.
 
     No feed can set off an earlier one, so one pass does everything. `start` stands in for the
-    triggers of the swept feeds.
+    triggers of the named feeds.
     """
     feeds = [FeedRun(run, pipeline) for pipeline in run.config.pipelines.values()]
     try:
         with run.warehouse.session({"run": run.id}, deadline=run.deadline):
             for feed in feeds:
-                if feed.name in swept or not all(f.is_download for f in feeds if f.name in swept):
+                if feed.name in names or not all(f.is_download for f in feeds if f.name in names):
                     feed.guarded(feed.note_birth)
             for feed in feeds:
                 if run.among is not None and feed.name not in run.among:
                     continue
-                if feed.name in swept:
+                if feed.name in names:
                     feed.guarded(lambda feed=feed: start(feed) if start else feed.answer(None))  # type: ignore[misc]
                 elif feed.pipeline.is_watching and (run.events.paths or run.events.tables):
                     feed.guarded(lambda feed=feed: feed.answer(run.events))  # type: ignore[misc]
@@ -63,7 +64,8 @@ class FeedRun:
     def guarded(self, work: Callable[[], None]) -> None:
         """Starting again is always safe, since finished work is in the ledger."""
         try:
-            self._run.persist(work)
+            with reporting_system_errors():
+                self._run.persist(work)
         except Error as error:
             self._run.tell_failure(self._task, error)
 
@@ -74,9 +76,10 @@ class FeedRun:
     def answer(self, events: Events | None) -> None:
         if not self.pipeline.is_watching:
             return self._answer_slots()
-        wave = watched(self._run, self.pipeline, events)
-        if events and wave.causes and self.pipeline.options.batch_window:
-            wave = watched(self._run, self.pipeline, None)  # with the files that have been waiting
+        run, pipeline = self._run, self.pipeline
+        wave = watched(run, pipeline, events) if events else swept(run, pipeline)
+        if events and wave.causes and pipeline.options.batch_window:
+            wave = swept(run, pipeline)  # with the files that have been waiting
         if self.name in self._run.forced and wave.causes:
             latest = max(wave.causes, key=lambda cause: rank(cause.values, cause.item))
             wave = replace(

@@ -88,13 +88,7 @@ def release():
     event.set()
 
 
-@pytest.mark.parametrize(
-    "to",
-    [
-        pytest.param("out/a.csv", marks=pytest.mark.xfail(reason="the engine's JSON is shown")),
-        "out/a.xlsx",
-    ],
-)
+@pytest.mark.parametrize("to", ["out/a.csv", "out/a.xlsx"])
 def test_a_full_disk_in_an_export(local, to):
     step(local, export={"query": ROWS, "to": to})
     local.land(to, "earlier")
@@ -115,7 +109,6 @@ def test_a_full_disk_before_there_is_a_warehouse(local):
     assert local.rows("SELECT 1") == [(1,)] and files(local) == []
 
 
-@pytest.mark.xfail(reason="the copy beside the target is left")
 def test_a_full_disk_under_the_export_folder_alone(local, monkeypatch):
     def across_disks(*_):
         raise OSError(errno.EXDEV, "Invalid cross-device link")
@@ -144,7 +137,6 @@ def test_a_full_disk_leaves_no_half_of_a_project(local):
     assert files(local) == ["a.csv"] and local.cli("init").status == 0
 
 
-@pytest.mark.xfail(reason="the command's last flush raises")
 def test_a_full_disk_under_stdout(local, tmp_path):
     with (tmp_path / "schema.json").open("w") as file:
         ends(start(local, "schema", room=100, stdout=file), 1, "standard output", ROOM)
@@ -154,18 +146,16 @@ def test_a_read_only_project(local):
     local.loader()
     local.land("in/a.csv", CSV)
     with mode(local.folder, 0o555):
-        ends(start(local, "run"), 1, f"Permission denied: {local.folder}/.bqfeed")
+        ends(start(local, "run"), 1, f"Permission denied: {local.folder}/.bqfeed", ACCESS)
     local.run()
     assert local.rows() == [(1,)]
 
 
-@pytest.mark.xfail(reason="looking for feeds.yaml raises")
 def test_a_project_that_may_not_be_entered(local):
     with mode(local.folder, 0):
         ends(start(local, "run"), 1, "feeds.yaml", ACCESS)
 
 
-@pytest.mark.xfail(reason="a failed commit has no remedy")
 def test_a_read_only_state(local):
     local.loader()
     local.deliver("in/a.csv", CSV)
@@ -201,7 +191,6 @@ def test_an_unreadable_file_is_held_until_it_can_be_read(local):
     assert local.rows() == [(1,), (2,)]
 
 
-@pytest.mark.xfail(reason="it ends the whole run")
 def test_an_unreadable_folder_stops_only_its_own_feed(local):
     local.define({
         name: {"trigger": {"file": f"{name}/*"}, "steps": [{"load": {"table": name}}]}
@@ -223,7 +212,7 @@ def test_secrets_that_are_not_utf_8(local, web):
 @pytest.mark.parametrize(
     ("moment", "content"),
     [
-        pytest.param("before", None, marks=pytest.mark.xfail(reason="it fails its whole batch")),
+        ("before", None),
         ("after", None),
         ("before", "id\n2\n"),
         ("after", "id\n2\n"),
@@ -300,12 +289,7 @@ def test_ctrl_c_in_a_query(local):
 @pytest.mark.parametrize(
     ("options", "drafts"),
     [
-        pytest.param(
-            {"query": ENDLESS, "to": "out/a.csv"},
-            1,
-            marks=pytest.mark.xfail(reason="the engine raises RuntimeError"),
-            id="in the engine",
-        ),
+        pytest.param({"query": ENDLESS, "to": "out/a.csv"}, 1, id="in the engine"),
         pytest.param({"query": ROWS, "to": "out/*.csv", "max_file_size": 9}, 4, id="among shards"),
     ],
 )
@@ -328,14 +312,12 @@ def test_a_closed_pipe_ends_a_query_but_not_a_run(local):
     assert local.files("out") == {"out/a.csv": CSV.encode()}
 
 
-@pytest.mark.xfail(reason="the interpreter's last flush complains")
 @pytest.mark.parametrize("arguments", [["--help"], ["run", "nothing", "--json"]])
 def test_a_closed_pipe_under_help_or_an_error(local, arguments):
     with closed_pipe() as pipe:
         ends(start(local, *arguments, stdout=pipe), 141)
 
 
-@pytest.mark.xfail(reason="the remedy is missing, or is about the disk")
 @pytest.mark.parametrize(
     "damage",
     [lambda whole: b"", lambda whole: whole[:20_000], lambda whole: whole[:20_000] + whole],

@@ -235,3 +235,17 @@ def test_batch_window_gathers_files_for_a_service_only(local):
     local.now = waiting.wake_at
     assert [result.files for result in local.project.wake(paths=["in/b.csv"]).results] == [2]
     assert local.deliver("in/c.csv", changes("3,1,I,x")).results[0].files == 1
+
+
+def test_large_merges_leave_no_heap_of_deleted_rows(local):
+    local.loader(mode="merge", primary_key="id", sequence_by="seq")
+    for seq in range(4):
+        # Every other row, so that no stored block is deleted whole.
+        ids = range(0, 260_000, 2 if seq else 1)
+        local.deliver(f"in/{seq}.csv", "id,seq\n" + "".join(f"{n},{seq}\n" for n in ids))
+    warehouse = local.project.warehouse
+    with warehouse.session():
+        stored = warehouse.select(
+            "SELECT estimated_size FROM duckdb_tables() WHERE table_name = 't'"
+        )
+    assert stored[0][0] <= 260_000 * 4 / 3

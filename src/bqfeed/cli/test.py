@@ -31,7 +31,7 @@ def add_to(command: Callable[[str, str, str], ArgumentParser]) -> None:
 def main(options: Namespace) -> int:
     from bqfeed.cli.commands import open_project, print_json
     from bqfeed.cli.display import printable
-    from bqfeed.project import reporting_system_errors
+    from bqfeed.errors import reporting_system_errors
     from bqfeed.project_tests.cases import find_cases
     from bqfeed.project_tests.running import run_case
 

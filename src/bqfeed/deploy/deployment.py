@@ -17,8 +17,8 @@ from bqfeed.deploy.settings import settings
 from bqfeed.deploy.source import function_source, zipped
 from bqfeed.deploy.triggers import Triggers
 from bqfeed.deploy.workflow import definition
-from bqfeed.errors import ConfigError
-from bqfeed.project import Project, reporting_system_errors
+from bqfeed.errors import ConfigError, reporting_system_errors
+from bqfeed.project import Project
 
 _TERRAFORM = Path(__file__).parent / "terraform"
 _HEADER = "# Written by `bqfeed deploy`, which will overwrite any edit.\n\n"

@@ -84,6 +84,9 @@ class DuckDialect(Dialect):
     def to_json(self, value: str) -> str:
         return f"CAST(to_json({value}) AS VARCHAR)"
 
+    def json_text(self, json: str, key: str) -> str:
+        return f"json_extract_string({json}, '$.{key}')"
+
     def first_of_each(self, rows: str, group: Sequence[str], order: str, unique: str = "") -> str:
         first = super().first_of_each(rows, group, order)
         if not unique:

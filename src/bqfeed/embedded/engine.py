@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ import duckdb
 
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.types import field_of
-from bqfeed.errors import Error, OutOfMemory, QueryError
+from bqfeed.errors import SYSTEM_HINTS, Error, OutOfMemory, QueryError
 from bqfeed.ports import Rows
 from bqfeed.schema import Field
 
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
 # With the interpreter and the libraries, this keeps a load under 256 MiB.
 DEFAULT_MEMORY = 128 << 20
 _MEMORY_PER_THREAD = 48 << 20
+_MEMORY_PER_COLUMN = 400 << 10
 _BATCH_ROWS = 16_384
+_DAMAGE = r'Corrupt database file|not a valid DuckDB|enough bytes from file "[^"]*\.duckdb"'
 
 
 @contextmanager
@@ -35,13 +38,33 @@ def reporting_errors() -> Iterator[None]:
         raise OutOfMemory("The work needs more memory than it is allowed.", hint=hint) from error
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None
-    except (duckdb.IOException, duckdb.FatalException) as error:
-        hint = "Check that the disk has room and that the project's folder can be written."
-        if "Could not set lock" in str(error):
-            hint = "Close the other program that has the warehouse open."
-        raise Error(_gist(error), hint=hint) from error
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
     except duckdb.Error as error:
-        raise QueryError(_gist(error)) from error
+        raise _failure(error) from error
+
+
+def _failure(error: duckdb.Error) -> Error:
+    gist = _gist(error)
+    for number, hint in SYSTEM_HINTS.items():
+        reason = os.strerror(number)
+        if reason in gist and (found := re.search(r'file \\?"([^"]+?)\\?": ', gist)):
+            return Error(f"{reason}: {found[1]}.", hint=hint)
+    if re.search(_DAMAGE, gist):
+        hint = (
+            "Restore .bqfeed/warehouse.duckdb from a backup. Or move .bqfeed away, and the next"
+            " run loads again the files that are still there."
+        )
+        return Error(f"The warehouse is damaged: {gist}", hint=hint)
+    if "Could not set lock" in gist:
+        return Error(gist, hint="Close the other program that has the warehouse open.")
+    # A file that has gone is for its reader to look into.
+    if isinstance(error, duckdb.IOException | duckdb.FatalException) and "No files" not in gist:
+        hint = "Check that the disk has room and that the project's folder can be written."
+        return Error(gist, hint=hint)
+    return QueryError(gist)
 
 
 def _gist(error: Exception) -> str:
@@ -66,12 +89,16 @@ class Engine:
     dialect = DUCKDB
 
     def __init__(self, database: Path | None, *, memory: int, spill: Path) -> None:
+        self._memory = memory
+        self._threads = max(2, min(os.cpu_count() or 2, memory // _MEMORY_PER_THREAD))
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
             "memory_limit": f"{memory}B",
             "temp_directory": str(spill),
-            "threads": max(2, min(os.cpu_count() or 2, memory // _MEMORY_PER_THREAD)),
+            "threads": self._threads,
+            # A writing thread holds a block for each column. The usual size is four times this.
+            "default_block_size": 64 << 10,
         }
         with reporting_errors():
             self.connection = duckdb.connect(database or ":memory:", config=settings)
@@ -131,6 +158,19 @@ class Engine:
             yield
         finally:
             self.execute("SET preserve_insertion_order = true")
+
+    @contextmanager
+    def with_room_for(self, columns: int) -> Iterator[None]:
+        """Use only as many threads as can each hold rows this wide."""
+        threads = max(1, self._memory // (_MEMORY_PER_COLUMN * max(columns, 1)))
+        if threads >= self._threads:
+            yield
+            return
+        self.execute(f"SET threads = {threads}")
+        try:
+            yield
+        finally:
+            self.execute(f"SET threads = {self._threads}")
 
     def close(self) -> None:
         with reporting_errors():

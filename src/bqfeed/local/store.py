@@ -23,7 +23,8 @@ _ABANDONED_AFTER = 24 * 3600
 class FolderStore:
     def __init__(self, folder: Path) -> None:
         # A load asks for each file's place many times, and joining paths is slow.
-        self._place = lru_cache(1 << 16)(lambda path: folder / os.fsdecode(path.encode()))
+        self._place = lru_cache(1 << 12)(lambda path: folder / os.fsdecode(path.encode()))
+        self._tidied_at = 0.0
 
     def list(self, prefix: str, *, deep: bool = True) -> Iterator[Blob]:
         parent, slash, start = prefix.rpartition("/")
@@ -44,10 +45,13 @@ class FolderStore:
             os.scandir(self.on_disk(parent)) as entries,
         ):
             for entry in entries:
-                name = os.fsencode(entry.name).decode(errors="replace")
-                if name.startswith(start):
-                    with suppress(FileNotFoundError):
+                if not (name := entry.name).isascii():
+                    name = os.fsencode(name).decode(errors="replace")
+                try:
+                    if name.startswith(start):
                         yield name, entry.stat()
+                except FileNotFoundError:
+                    continue
 
     def stat(self, path: str) -> Blob | None:
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -114,9 +118,11 @@ class FolderStore:
     def _draft(self) -> Path:
         """A name where no reader looks, so that a crash leaves nothing among the user's files."""
         self.on_disk(DRAFTS).mkdir(parents=True, exist_ok=True)
-        for blob in self.list(DRAFTS):
-            if blob.modified < time.time() - _ABANDONED_AFTER:
-                self.delete(blob.path)
+        if self._tidied_at < (long_ago := time.time() - _ABANDONED_AFTER):
+            self._tidied_at = time.time()
+            for blob in self.list(DRAFTS):
+                if blob.modified < long_ago:
+                    self.delete(blob.path)
         return self.on_disk(draft_path())
 
     def _publish(self, draft: Path, path: str) -> Blob:
@@ -130,7 +136,11 @@ class FolderStore:
             if error.errno != errno.EXDEV:
                 raise
             # The folder is on another disk, where only a rename within it is atomic.
-            Path(shutil.move(draft, target.with_name(f".{draft.name}"))).replace(target)
+            beside = target.with_name(f".{draft.name}")
+            try:
+                Path(shutil.move(draft, beside)).replace(target)
+            finally:
+                beside.unlink(missing_ok=True)
         return _blob(path, target.stat())
 
 

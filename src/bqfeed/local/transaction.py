@@ -15,6 +15,9 @@ from bqfeed.local.catalog import STAGING_PREFIX, Catalog
 from bqfeed.ports import Cell, FileFormat, Staged
 from bqfeed.schema import MANAGED, Field, Table, TableName, find
 
+_ROWS_PER_INSERT = 2000
+_BULK_ROWS = 100_000
+
 
 @contextmanager
 def atomically(engine: Engine) -> Iterator[None]:
@@ -33,6 +36,7 @@ class LocalTransaction:
         self._engine = engine
         self._catalog = Catalog(engine)
         self._written: set[TableName] = set()
+        self._bulky: set[TableName] = set()
         self._kept: list[str] = []
 
     def create(self, table: Table) -> Table:
@@ -100,6 +104,8 @@ class LocalTransaction:
         ((count,),) = self._engine.execute(statement)
         if count:
             self._written.add(writes)
+        if count >= _BULK_ROWS:
+            self._bulky.add(writes)
 
     def keep(self, select: str) -> str:
         self._kept.append(STAGING_PREFIX + os.urandom(6).hex())
@@ -107,12 +113,13 @@ class LocalTransaction:
         return self._kept[-1]
 
     def insert(self, table: Table, rows: Sequence[Sequence[Cell]]) -> None:
-        # One literal is parsed far quicker than a literal for each cell.
-        cells = DUCKDB.text(msgspec.json.encode(rows).decode())
         columns = ", ".join(f"cells[{number + 1}]" for number in range(len(table.fields)))
-        self._engine.execute(f"""
-            INSERT INTO {DUCKDB.table(table.name)} SELECT {columns}
-            FROM (SELECT unnest(from_json({cells}, '[["VARCHAR"]]')) AS cells)""")
+        for start in range(0, len(rows), _ROWS_PER_INSERT):
+            # One literal is parsed far quicker than a literal for each cell.
+            cells = msgspec.json.encode(rows[start : start + _ROWS_PER_INSERT]).decode()
+            self._engine.execute(f"""
+                INSERT INTO {DUCKDB.table(table.name)} SELECT {columns}
+                FROM (SELECT unnest(from_json({DUCKDB.text(cells)}, '[["VARCHAR"]]')) AS cells)""")
 
     def fill(self, table: Table, staged: Staged) -> None:
         name = DUCKDB.table(table.name)
@@ -140,3 +147,15 @@ class LocalTransaction:
             self._catalog.written(name)
         for kept in self._kept:
             self._engine.execute(f"DROP TABLE {kept}")
+        if self._bulky and not any(map(self._is_wasteful, self._bulky)):
+            # DuckDB would at once unpack the rows that it has just compressed, to fill its last
+            # row groups. That can wait for a later opening.
+            self._engine.execute("SET max_vacuum_tasks = 0")
+
+    def _is_wasteful(self, name: TableName) -> bool:
+        """Whether deleted rows take a quarter of its room."""
+        ((is_wasteful,),) = self._engine.execute(f"""
+            SELECT 4 * (SELECT count(*) FROM {DUCKDB.table(name)}) < 3 * max(estimated_size)
+            FROM duckdb_tables()
+            WHERE lower(schema_name || '.' || table_name) = lower({DUCKDB.text(str(name))})""")
+        return bool(is_wasteful)

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 _MOST_MEMORY = 8 << 30
 # A table has no order, but people who look at a small one expect their file's.
 _MOST_BYTES_IN_ORDER = 8 << 20
+_HEADER_BYTES = 12 << 10
 _ROW = "_bqfeed_row"
 
 
@@ -130,7 +131,8 @@ class LocalWarehouse:
         database = state / "warehouse.duckdb"
         # A crash while DuckDB writes a new file's header would leave one that never opens.
         unfinished = state / "warehouse.unfinished"
-        if unfinished.exists() or not database.exists():
+        size = database.stat().st_size if database.exists() else None
+        if size is None or (size <= _HEADER_BYTES and unfinished.exists()):
             unfinished.touch()
             database.unlink(missing_ok=True)
         version = version_of(database)

@@ -162,12 +162,14 @@ class Converter:
             dict.fromkeys([*INFERRED, *(q.expected for q in questions.values() if q.expected)])
         )
         values = self.scalars(rows, _columns(fields), pick, FILE)
+        # Finding a value's repeats takes far less than trying the patterns on it.
+        distinct = f"SELECT DISTINCT * FROM ({values}) AS scalars"
         select = f"""
             SELECT {FILE}, leaf, notation,
                 {" || ".join(map(self._holder_flag, kinds))} AS holders, MIN(v)
             FROM (SELECT *, CASE notation {" ".join(plains)} ELSE v END AS plain
                   FROM (SELECT *, CASE {" ".join(tests)} ELSE '{WORDS}' END AS notation
-                        FROM ({values}) AS scalars) AS named) AS rewritten
+                        FROM ({distinct}) AS once) AS named) AS rewritten
             GROUP BY 1, 2, 3, 4"""
 
         def understand(leaf: int, notation: str, flags: str) -> tuple[Path, Seen]:

@@ -40,7 +40,7 @@ class CsvSource(GridSource):
         )
         # Where a comma is the decimal mark, programs part their fields with something else.
         self.usual_decimal = "." if self.delimiter == "," else ""
-        head = self.read_head()
+        head = self.head_of(self.rows())
         if any("\0" in row.raw for row in head[:1]):
             hint = "If it is UTF-16, say so with `encoding: utf-16-le`."
             raise self.error("The file is not text: it holds zero bytes.", hint, 1)

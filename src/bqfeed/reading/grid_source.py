@@ -22,9 +22,9 @@ class GridSource(Source):
     def rows(self) -> Iterator[Row]:
         """Every row from the top, blank ones too, with no spaces around its cells."""
 
-    def read_head(self) -> list[Row]:
+    def head_of(self, rows: Iterator[Row]) -> list[Row]:
         head, size = [], 0
-        for row in self.rows():
+        for row in rows:
             head.append(row)
             size += len(row.raw) + len(row.cells)
             below = row.line - (self.options.skip_rows or 0)
@@ -89,7 +89,7 @@ class GridSource(Source):
     def _chunks(self, engine: Engine) -> Iterator[str]:
         lines: list[int] = []
         cells: list[str] = []
-        size, width = 0, len(self.fields)
+        size, most, width = 0, limits.FIRST_CHUNK_CHARACTERS, len(self.fields)
 
         def chunk() -> Iterator[str]:
             return lent(engine, lines, {f"c{i}": cells[i::width] for i in range(width)}, size)
@@ -100,7 +100,7 @@ class GridSource(Source):
                 cells += fitted
                 # A Python string takes about 60 bytes more than its text.
                 size += len(row.raw) + 15 * width
-                if size > limits.CHUNK_CHARACTERS:
+                if size > most:
                     yield from chunk()
-                    lines, cells, size = [], [], 0
+                    lines, cells, size, most = [], [], 0, limits.CHUNK_CHARACTERS
         yield from chunk()

@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterator
 
 from bqfeed.embedded.dialect import DUCKDB
+from bqfeed.reading.json_numbers import SHORT, STRING
 from bqfeed.reading.json_shapes import Shape, keys_of, step
 from bqfeed.reading.source import EMPTY, QUOTED, TEXT
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_SHORT_NUMBER = r"-?(?:[0-9]+|[0-9]{1,7}(?:\.[0-9]{1,7})?(?:[eE][+-]?[0-9]{1,2})?)"
 # With more, the patterns outgrow the engine's quick matcher.
 _MOST_KEYS = 300
 
@@ -20,9 +19,9 @@ class _Shapeless(Exception):
 
 def conforms(shape: Shape, *, has_long_numbers: bool) -> str:
     """True of valid JSON that would change nothing that is known. Empty if no pattern can tell."""
-    bare = f"{'[-+.0-9eE]+' if has_long_numbers else _SHORT_NUMBER}|true|false"
+    bare = f"{'[-+.0-9eE]+' if has_long_numbers else SHORT}|true|false"
     # No character is outside every class, so that an EMPTY member can only be null.
-    leaves = {TEXT: bare, QUOTED: _STRING, "STRING": f"{bare}|{_STRING}", EMPTY: r"[^\s\S]"}
+    leaves = {TEXT: bare, QUOTED: STRING, "STRING": f"{bare}|{STRING}", EMPTY: r"[^\s\S]"}
 
     def pattern(shape: Shape, in_order: bool) -> str:
         if isinstance(shape, list):

@@ -14,7 +14,7 @@ from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
 from bqfeed.errors import DataError
 from bqfeed.ports import FileFormat
-from bqfeed.reading import json_shapes, limits
+from bqfeed.reading import json_numbers, json_shapes, limits
 from bqfeed.reading.contents import Contents
 from bqfeed.reading.headers import column_names
 from bqfeed.reading.json_conformity import conforms, repeats_a_key
@@ -24,14 +24,6 @@ from bqfeed.reading.source import EMPTY, LINE, QUOTED, TEXT, Source, lent, path_
 from bqfeed.schema import Field, find
 from bqfeed.spec.models import Load
 
-# DuckDB would round a long fraction to a float, so it is put in quotes, behind this mark.
-_MARK = "\ue000bqfeed"
-_LONG = (
-    r"-?(?:[0-9]{8,}\.[0-9]+|[0-9]+\.[0-9]{8,})(?:[eE][+-]?[0-9]+)?"
-    r"|-?[0-9]{8,}[eE][+-]?[0-9]+|-?[0-9.]+[eE][+-]?[0-9]{3,}"
-)
-_HAS_LONG = f"regexp_matches(json, {DUCKDB.text(rf'[:,[][[:space:]]*(?:{_LONG})')})"
-_HEAD_CHARACTERS = 128 << 10
 _TWIN_RECORDS = 50
 _QUICK_RECORD_BYTES = 1 << 20
 
@@ -70,16 +62,18 @@ class JsonSource(Source):
         """Each record's text, with the line that it starts on."""
         return (split_lines if self._is_lines else split_document)(self.contents)
 
-    def _chunks(self, engine: Engine, most: int = limits.CHUNK_CHARACTERS) -> Generator[str]:
+    def _chunks(self, engine: Engine) -> Generator[str]:
         """Each stands after FROM, until the next is asked for."""
         lines: list[int] = []
         texts: list[str] = []
+        # The warehouse's own reader is given the first chunk's shape, and cannot be corrected.
+        most = limits.CHUNK_CHARACTERS if self.contents.is_large else limits.FIRST_CHUNK_CHARACTERS
         size = 0
         for line, text in self.records():
             if not self.skips(line, text):
                 if size > most:
                     yield from lent(engine, lines, {"json": texts}, size)
-                    lines, texts, size = [], [], 0
+                    lines, texts, size, most = [], [], 0, limits.CHUNK_CHARACTERS
                 lines.append(line)
                 texts.append(text)
                 size += len(text) + 60
@@ -89,16 +83,15 @@ class JsonSource(Source):
     def _settle(self, engine: Engine, *, is_head: bool) -> None:
         shape: Shape = {}
         self._is_partly_seen, self._has_long_numbers, self._conforms = True, False, ""
-        # The warehouse's own reader is given the head's shape, so there the head is longer.
-        is_short = is_head and not self.contents.is_large
-        most = _HEAD_CHARACTERS if is_short else limits.CHUNK_CHARACTERS
-        with closing(self._chunks(engine, most)) as chunks:
+        with closing(self._chunks(engine)) as chunks:
             for rows in islice(chunks, 1 if is_head else None):
                 known = f"CASE WHEN {self._conforms or 'FALSE'} THEN json_valid(json) END"
                 if engine.execute(f"SELECT 1 FROM {rows} WHERE {known} IS NOT TRUE LIMIT 1"):
                     shape = json_shapes.merge(shape, self._shape_of(engine, rows))
                     json_shapes.check_size(shape, self)
-                    long = engine.execute(f"SELECT 1 FROM {rows} WHERE {_HAS_LONG} LIMIT 1")
+                    long = engine.execute(
+                        f"SELECT 1 FROM {rows} WHERE {json_numbers.HAS_LONG} LIMIT 1"
+                    )
                     self._has_long_numbers |= bool(long)
                     self._conforms = conforms(shape, has_long_numbers=self._has_long_numbers)
         assert isinstance(shape, dict)
@@ -152,7 +145,9 @@ class JsonSource(Source):
 
     @property
     def _check(self) -> str:
-        return self._conforms if self._is_partly_seen else "TRUE"
+        # A small file that was seen whole is checked too, so as to share a scan with its twins.
+        is_small = self.contents.blob.size < limits.FIRST_CHUNK_CHARACTERS
+        return self._conforms if self._conforms and (self._is_partly_seen or is_small) else "TRUE"
 
     def names_of(self, keys: list[str]) -> list[str]:
         return column_names(keys, self.options.rename)
@@ -172,14 +167,7 @@ class JsonSource(Source):
     def _columns(self, rows: str, kept: str) -> str:
         text = "CAST(json AS VARCHAR)"
         if self._has_long_numbers:
-            # Strings are matched too, so that no number inside one is; their empty marks go.
-            marked = DUCKDB.substitute(
-                text, rf'("(?:[^"\\]|\\.)*")|({_LONG})|([0-9.]+)', "\\1\\3\x01\\2\x02"
-            )
-            quoted = marked
-            for mark, meaning in (("\x01\x02", ""), ("\x01", f'"{_MARK}'), ("\x02", '"')):
-                quoted = f"replace({quoted}, '{mark}', '{meaning}')"
-            text = f"CASE WHEN {_HAS_LONG} THEN {quoted} ELSE {text} END"
+            text = json_numbers.with_long_ones_quoted(text)
         # DuckDB's structs cannot tell "id" from "ID", so such keys are taken one by one.
         together = json_shapes.distinct_keys(self._shape)
         values = [
@@ -223,9 +211,9 @@ class JsonSource(Source):
                 else f"CASE WHEN {value} IS NOT NULL THEN {DUCKDB.struct(members.items())} END"
             )
         if shape == "JSON" and self._has_long_numbers:
-            return DUCKDB.cast(DUCKDB.substitute(value, f'"{_MARK}([^"]*)"', r"\1"), "JSON")
+            return json_numbers.unquoted(value)
         if shape in (TEXT, "STRING") and self._has_long_numbers:
-            value = f"replace({value}, '{_MARK}', '')"
+            value = json_numbers.unmarked(value)
         return value if shape == "JSON" else self.without_null_words(DUCKDB, value)
 
     def direct(self) -> tuple[FileFormat, tuple[Field, ...]] | None:

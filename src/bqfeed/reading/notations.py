@@ -118,6 +118,7 @@ def holds_number(dialect: Dialect, plain: str, type: str, *, may_round: bool = F
         rounded = f" WHEN ABS({as_float}) BETWEEN 1e-300 AND 9e15 THEN TRUE" if may_round else ""
         has_no_exponent = f"STRPOS({plain}, 'e') + STRPOS({plain}, 'E') = 0"
         return f"""CASE WHEN LENGTH({plain}) <= 15 AND {has_no_exponent} THEN TRUE{rounded}
+            WHEN CAST({as_float} AS STRING) = {plain} THEN TRUE
             WHEN LENGTH({plain}) < 400 THEN COALESCE({printed} = {digits}, FALSE) ELSE FALSE END"""
     places = 9 if type == "NUMERIC" else 38
     fixed = dialect.matches(

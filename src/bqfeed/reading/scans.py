@@ -20,6 +20,8 @@ from bqfeed.schema import Field
 Readings = Mapping[Input, Mapping[Path, Reading]]
 # What a conversion fails with, so that the file can be told.
 COMPLAINT = f"'A value does not fit its type in file ' || CAST({FILE} AS STRING) || '.'"
+# The engine's time and memory for each file grow with the number of files in its scan.
+_MOST_FILES = 2000
 
 
 class Entry:
@@ -139,7 +141,8 @@ def scans_of(
         group, size = filling.get(key, ([], 0))
         # Copies must all be there at once.
         own = source.contents.room_taken
-        if not group or (scratch.share is not None and size + own > scratch.share):
+        is_full = scratch.share is not None and size + own > scratch.share
+        if not group or is_full or len(group) == _MOST_FILES:
             group, size = [], 0
             groups.append(group)
         group.append(entry)

@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -27,14 +28,16 @@ class WorkbookSource(GridSource):
     def __init__(self, contents: Contents, options: Load, known: tuple[Field, ...]) -> None:
         super().__init__(contents, options)
         self.decimal = options.decimal_mark or "."
-        self._sheet = self._choose_sheet()
-        # A table need not start in column A.
         self._margin = 0
-        filled = [row.cells for row in self.read_head() if sum(map(bool, row.cells)) > 1]
-        self._margin = min(
-            (next(i for i, cell in enumerate(cells) if cell) for cells in filled), default=0
-        )
-        head = self.read_head()
+        with self._workbook() as workbook:
+            self._sheet = self._choose_sheet(workbook)
+            # A table need not start in column A.
+            head = self.head_of(self._rows(workbook))
+            filled = [row.cells for row in head if sum(map(bool, row.cells)) > 1]
+            self._margin = min(
+                (next(i for i, cell in enumerate(cells) if cell) for cells in filled), default=0
+            )
+            head = self.head_of(self._rows(workbook))
         width = max((len(row.cells) for row in head), default=0)
         self.settle([row._replace(cells=_padded(row.cells, width)) for row in head], known)
 
@@ -51,23 +54,22 @@ class WorkbookSource(GridSource):
             hint = "Open it in a spreadsheet program and save it again as .xlsx."
             raise self.error(f"The workbook cannot be read ({error}).", hint) from error
 
-    def _choose_sheet(self) -> str:
-        with self._workbook() as workbook:
-            sheets = {sheet.title: sheet for sheet in workbook.worksheets}
-            if wanted := self.options.sheet:
-                for title in sheets:
-                    if title.strip().casefold() == wanted.strip().casefold():
-                        return title
-                raise self.error(f'The workbook has no sheet "{wanted}".', suggest(wanted, sheets))
-            # A sheet of notes or a cover has hardly a row with more than one value.
-            heads = {
-                title: [
-                    sum(cell.value is not None for cell in row)
-                    for row in islice(_cells(sheet), HEAD_ROWS)
-                ]
-                for title, sheet in sheets.items()
-                if sheet.sheet_state == "visible"
-            }
+    def _choose_sheet(self, workbook: openpyxl.Workbook) -> str:
+        sheets = {sheet.title: sheet for sheet in workbook.worksheets}
+        if wanted := self.options.sheet:
+            for title in sheets:
+                if title.strip().casefold() == wanted.strip().casefold():
+                    return title
+            raise self.error(f'The workbook has no sheet "{wanted}".', suggest(wanted, sheets))
+        # A sheet of notes or a cover has hardly a row with more than one value.
+        heads = {
+            title: [
+                sum(cell.value is not None for cell in row)
+                for row in islice(_cells(sheet), HEAD_ROWS)
+            ]
+            for title, sheet in sheets.items()
+            if sheet.sheet_state == "visible"
+        }
         used = [title for title, widths in heads.items() if any(widths)]
         tables = [title for title in used if sum(width > 1 for width in heads[title]) > 1] or used
         if len(tables) > 1:
@@ -78,37 +80,43 @@ class WorkbookSource(GridSource):
 
     def rows(self) -> Iterator[Row]:
         with self._workbook() as workbook:
-            for number, row in enumerate(_cells(workbook[self._sheet]), 1):
-                cells = ["" if cell.value is None else self._text(cell) for cell in row]
-                while cells and not cells[-1]:
-                    cells.pop()
-                if not any(cells[: self._margin]):
-                    del cells[: self._margin]
-                elif self.fields and number > self.grid.above:
-                    raise self.error(
-                        "There is a value to the left of the table.", "Remove it.", number
-                    )
-                yield Row(number, _padded(cells, len(self.fields)), ",".join(cells))
+            yield from self._rows(workbook)
+
+    def _rows(self, workbook: openpyxl.Workbook) -> Iterator[Row]:
+        for number, row in enumerate(_cells(workbook[self._sheet]), 1):
+            cells = ["" if cell.value is None else self._text(cell) for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if not any(cells[: self._margin]):
+                del cells[: self._margin]
+            elif self.fields and number > self.grid.above:
+                raise self.error("There is a value to the left of the table.", "Remove it.", number)
+            yield Row(number, _padded(cells, len(self.fields)), ",".join(cells))
 
     def _text(self, cell: Any) -> str:
         value = cell.value
         if isinstance(value, str):
             return value.strip(" ")
         if isinstance(value, dt.datetime):
-            shows_time = re.search("[hs]", re.sub(r'\[.*?\]|".*?"', "", cell.number_format), re.I)
-            return (value if shows_time or value.time() != dt.time() else value.date()).isoformat()
-        if isinstance(value, bool | dt.date | dt.time):
+            has_time = _shows_time(cell.number_format) or value.time() != dt.time()
+            return (value if has_time else value.date()).isoformat()
+        if isinstance(value, (bool, dt.date, dt.time)):
             return str(value).lower()
         if isinstance(value, dt.timedelta):
             minutes, seconds = divmod(value.total_seconds(), 60)
             return f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:02.8g}"
         if isinstance(value, int):
             # A postcode or the like, kept as a number and shown with its zeros.
-            padded = re.fullmatch("00+", cell.number_format)
-            return str(value).zfill(len(padded[0]) if padded else 0)
+            format = cell.number_format
+            return str(value).zfill(0 if format.strip("0") else len(format))
         if value.is_integer() and abs(value) < 2**53:
             return str(int(value))
         return repr(value).replace(".", self.decimal)
+
+
+@lru_cache
+def _shows_time(format: str) -> bool:
+    return bool(re.search("[hs]", re.sub(r'\[.*?\]|".*?"', "", format), re.I))
 
 
 def _cells(sheet: Any) -> Iterator[Any]:

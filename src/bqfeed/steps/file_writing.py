@@ -1,7 +1,7 @@
 """Reads a table's pending files, sets aside those that would harm it, and commits the rest."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import ExitStack
 from typing import Any
 
 from msgspec import Struct
@@ -50,13 +50,17 @@ def write_files(
     records_for: RecordsFor,
 ) -> Loaded:
     """`chosen` is in the order of rank."""
-    with closing(_FileWriting(run, target, chosen)) as writing:
-        return writing.commit(memory, records_for)
+    with ExitStack() as stack:
+        return _FileWriting(run, target, chosen, stack).commit(memory, records_for)
 
 
 class _FileWriting:
     def __init__(
-        self, run: Run, target: Target, chosen: Sequence[tuple[Arrival, Treatment]]
+        self,
+        run: Run,
+        target: Target,
+        chosen: Sequence[tuple[Arrival, Treatment]],
+        stack: ExitStack,
     ) -> None:
         assert isinstance(target.options, Load)
         self._run, self._target, self._options, self._chosen = run, target, target.options, chosen
@@ -72,12 +76,11 @@ class _FileWriting:
             for arrival, treatment in chosen
         ]
         self._batch = Batch(files, target.options, run.store, run.warehouse)
+        stack.callback(self._batch.close)
+        self._stack = stack
         mode = target.options.write_mode
         is_all = mode == "replace" or (mode == "append" and not target.table)
         self._stager = Stager(self._batch, target, target.name if is_all else None)
-
-    def close(self) -> None:
-        self._batch.close()
 
     def commit(self, memory: Memory, records_for: RecordsFor) -> Loaded:
         run, target, batch = self._run, self._target, self._batch
@@ -86,6 +89,8 @@ class _FileWriting:
             if is_shown:
                 run.warehouse.engine().count_progress()
             batch.open(target.known)
+            width = max((len(entry.fields) for entry in batch.entries.values()), default=0)
+            self._stack.enter_context(run.warehouse.engine().with_room_for(width))
             if self._options.mode == "external":
                 return self._define_external(memory, records_for)
             change = self._stage()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from bqfeed.errors import Error
-from bqfeed.ledger import Record, Scope
+from bqfeed.ledger import SETTLED, Record, Scope
 from bqfeed.names import fill_table, match_path, matching_files
 from bqfeed.patterns import Pattern, Value, Values, rank
 from bqfeed.ports import Blob
@@ -20,7 +20,6 @@ from bqfeed.steps.each_value import identities
 from bqfeed.triggers.cause import Cause, Wave
 from bqfeed.writing.target import is_valid
 
-_SETTLED = ("done", "superseded", "skipped")
 _DATA_EXTENSIONS = (
     ".csv",
     ".tsv",
@@ -69,7 +68,7 @@ class LoadStep:
         waiting = [
             a.values
             for path, a in arrivals.items()
-            if a.values and self._outcome(path) not in _SETTLED
+            if a.values and self._outcome(path) not in SETTLED
         ]
         ready = [
             replace(
@@ -218,7 +217,7 @@ class LoadStep:
             records = [snapshot.latest.get((str(table), arrival.blob.path)) for arrival in files]
             if all(
                 record
-                and record.outcome in _SETTLED
+                and record.outcome in SETTLED
                 and record.detail.version == arrival.blob.version
                 and is_valid(record, existing.get(table, ""))
                 for record, arrival in zip(records, files, strict=True)
@@ -235,7 +234,7 @@ class LoadStep:
         is_tied = bool(self._pattern.names & cause.values.keys()) or cause.kind != "slot"
         for record in records:
             if not record or (
-                record.outcome not in _SETTLED
+                record.outcome not in SETTLED
                 and (is_tied or record.outcome == "failed" or record.run == self._run.id)
             ):
                 return []
@@ -264,7 +263,7 @@ class LoadStep:
                 continue
             last = snapshot.latest.get((following.key, path))
             is_through = (
-                last and last.outcome in _SETTLED and last.detail.stamp == record.detail.stamp
+                last and last.outcome in SETTLED and last.detail.stamp == record.detail.stamp
             )
             if (
                 not is_through

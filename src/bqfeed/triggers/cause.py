@@ -31,9 +31,13 @@ class Wave(Struct, frozen=True):
     causes: list[Cause]
     # Set if these are all the files that the trigger matches: how their paths start.
     prefix: str | None = None
+    # Set if files that are done with were left out: the items whose records still matter.
+    narrowed: Scope | None = None
 
     @property
     def scope(self) -> Scope:
+        if self.narrowed:
+            return self.narrowed
         if self.prefix is not None:
             return Scope(prefixes=frozenset([self.prefix]))
         return Scope.of(*(cause.item for cause in self.causes))

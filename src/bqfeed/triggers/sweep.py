@@ -1,0 +1,55 @@
+"""Looks everywhere for a feed's work, at little cost for each file that is done with."""
+
+from bqfeed.ledger import Scope
+from bqfeed.names import fill_table, match_path
+from bqfeed.run import Run
+from bqfeed.spec.models import Load
+from bqfeed.spec.resolved import Pipeline, Task
+from bqfeed.triggers.cause import Cause, Wave
+from bqfeed.triggers.watching import watched
+
+# With fewer files, reading all their records is cheaper than a second query.
+MANY_FILES = 2000
+
+
+def swept(run: Run, pipeline: Pipeline) -> Wave:
+    """What the trigger matches, less files that are known to have come through every step."""
+    if pipeline.name in run.forced or not _takes_files_singly(pipeline):
+        return watched(run, pipeline, None)
+    (pattern,) = pipeline.files
+    blobs = list(run.store.list(pattern.prefix, deep=pattern.is_deep))
+    narrowed = None
+    if len(blobs) >= MANY_FILES:
+        targets = [_target(run, task) for task in pipeline.tasks]
+        versions = run.ledger.versions_through(targets, pattern.prefix)
+        if any(versions.values()):
+            blobs = [blob for blob in blobs if versions.get(blob.path) != blob.version]
+            unfinished = (path for path, version in versions.items() if not version)
+            narrowed = Scope.of(*unfinished, *(blob.path for blob in blobs))
+    matches = ((blob, match_path(pattern, blob.path)) for blob in blobs)
+    causes = [Cause(b.path, "file", values, blob=b) for b, values in matches if values is not None]
+    return Wave(causes, pattern.prefix, narrowed)
+
+
+def _takes_files_singly(pipeline: Pipeline) -> bool:
+    """Whether each file's work depends on its own records alone, and on tables of fixed names."""
+    if pipeline.tables or len(pipeline.files) > 1 or pipeline.files[0].is_literal:
+        return False
+    return all(
+        (not getattr(task.options, "table", "") or task.tables[0].is_literal)
+        and (
+            not isinstance(task.options, Load)
+            or (task.takes_trigger and task.options.write_mode in ("append", "merge", "history"))
+        )
+        for task in pipeline.tasks
+    )
+
+
+def _target(run: Run, task: Task) -> tuple[str, str]:
+    """What the step's records are kept under, and the identity that they must have to count."""
+    if not getattr(task.options, "table", ""):
+        return task.key, ""
+    name = run.warehouse.locate(fill_table(task.tables[0], {}, run.config.dataset))
+    table = run.warehouse.table(name)
+    identity = table.identity if table else ""
+    return (str(name) if isinstance(task.options, Load) else task.key), identity
