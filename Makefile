@@ -15,7 +15,10 @@ test-cloud: $(READY)
 	$(BIN)/pytest --cloud --numprocesses auto --maxprocesses 4 --quiet
 
 bench: $(READY)
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python bench/wide.py
+	$(BIN)/python bench/recipes.py
+	$(BIN)/python bench/console.py
 	$(BIN)/python bench/latency.py
 	$(BIN)/python bench/compare.py
 
@@ -30,6 +33,7 @@ lint: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 # Pins whatever .venv holds now.

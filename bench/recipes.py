@@ -113,9 +113,12 @@ def python(folder: Path, rows: int, stack: ExitStack) -> Floor:
     (folder / "same.py").write_text("def same(batch): return batch")
     step = {"python": {"from": "sales", "call": "same:same", "table": "a"}}
     project_of(folder, {"f": step}).query(SALES, rows=rows)
+    with duckdb.connect(folder / "floor.duckdb") as connection:
+        connection.execute(f"ATTACH '{folder}/.bqfeed/warehouse.duckdb' AS ours (READ_ONLY)")
+        connection.execute("CREATE TABLE sales AS FROM ours.sales")
 
     def floor() -> None:
-        with duckdb.connect(folder / ".bqfeed/warehouse.duckdb") as connection:
+        with duckdb.connect(folder / "floor.duckdb") as connection:
             source = connection.cursor().sql("FROM sales").to_arrow_reader(10_000)
             batches = pa.RecordBatchReader.from_batches(source.schema, iter(source))
             connection.register("batches", batches)

@@ -235,7 +235,7 @@ CASES = {
     "export parquet": export("o.parquet", 2_000_000),
     "export xlsx": export("o.xlsx", 50_000, TO_XLSX),
     "status, long ledger": long_ledger("status"),
-    "help": small(["--help"], ""),
+    "help": small(["--help"], "import argparse; argparse.ArgumentParser().print_help()"),
     "python api": small(
         ["-c", "import bqfeed; list(bqfeed.Project().query('SELECT * FROM t'))"],
         "db.sql('FROM t').fetchall()",
@@ -252,7 +252,7 @@ def measure(case: Case, folder: Path, runs: int) -> tuple[float, float, float]:
     ours, floors = [], []
     for _ in range(runs):
         for samples, command in (
-            (floors, [sys.executable, "-c", opening * bool(case.floor) + case.floor]),
+            (floors, [sys.executable, "-c", opening * ("db." in case.floor) + case.floor]),
             (ours, [*program, *case.command]),
         ):
             shutil.rmtree(state)

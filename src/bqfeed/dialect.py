@@ -124,6 +124,9 @@ class Dialect:
         least = str(-(2**63)) if field and field.type == "INT64" else "'0001-01-01'"
         return f"({column} >= {least} OR {column} IS NULL)"
 
+    def bytes_in(self, text: str) -> str:
+        return f"BYTE_LENGTH({text})"
+
     def matches(self, text: str, pattern: str) -> str:
         """Whether all of the text matches an RE2 pattern."""
         return f"REGEXP_CONTAINS({text}, {self.text(f'^(?:{pattern})$')})"

@@ -103,7 +103,7 @@ class Staged(Struct, frozen=True):
     order: str = ""
     # What a query's rows must be sorted by, each with its direction, if a scan loses their order.
     sort_keys: tuple[tuple[str, str], ...] = ()
-    # From `stage` only: how many rows have each value of the column FILE.
+    # From `stage` only: how many rows have each value of the column FILE, or 0 without one.
     counts: dict[int, int] = {}
 
 

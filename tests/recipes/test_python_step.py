@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from bqfeed.embedded.engine import Engine
+from bqfeed.recipes.python.results import Results
 
 THREE = "SELECT n FROM UNNEST([1, 2, 3]) AS n ORDER BY n"
 
@@ -83,13 +83,13 @@ def test_the_function_gets_rows_in_the_querys_order_and_bytes_stay_bytes(local):
 
 
 def test_results_do_not_pile_up_in_memory(local, monkeypatch):
-    staging, view = [], Engine.view
+    staging, column = [], Results._column
 
     def watched(*arguments):
         staging.append(pa.total_allocated_bytes())
-        return view(*arguments)
+        return column(*arguments)
 
-    monkeypatch.setattr(Engine, "view", watched)
+    monkeypatch.setattr(Results, "_column", watched)
     code = """
         def change(batch):
             text = pa.array([str(n).ljust(2000) for n in batch["n"].to_pylist()])

@@ -51,6 +51,9 @@ class DuckDialect(Dialect):
     def shortest_float(self, value: str) -> str:
         return f"replace({self.as_text(value, 'FLOAT64')}, '-nan', 'nan')"
 
+    def bytes_in(self, text: str) -> str:
+        return f"strlen({text})"
+
     def matches(self, text: str, pattern: str) -> str:
         return f"regexp_full_match({text}, {self.text(pattern)})"
 

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 DEFAULT_MEMORY = 128 << 20
 _MEMORY_PER_THREAD = 48 << 20
 _MEMORY_PER_COLUMN = 400 << 10
+_ARROW_MEMORY = 40 << 20
+_LEAST_MEMORY = 48 << 20
+_LEAST_CHANGE = 8 << 20
 _BATCH_ROWS = 16_384
 _DAMAGE = r'Corrupt database file|not a valid DuckDB|enough bytes from file "[^"]*\.duckdb"'
 
@@ -90,6 +93,7 @@ class Engine:
 
     def __init__(self, database: Path | None, *, memory: int, spill: Path) -> None:
         self._memory = memory
+        self._adjustments: dict[str, int] = {}
         self._threads = max(2, min(os.cpu_count() or 2, memory // _MEMORY_PER_THREAD))
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -105,6 +109,20 @@ class Engine:
         self.execute("""
             SET TimeZone = 'UTC'; SET Calendar = 'gregorian';
             SET enable_progress_bar = false""")
+
+    def allow(self, memory: int) -> None:
+        self._memory = memory
+        limit = max(memory + sum(self._adjustments.values()), min(memory, _LEAST_MEMORY))
+        self.execute(f"SET memory_limit = '{limit}B'")
+
+    def adjust_memory(self, reason: str, change: int) -> None:
+        """Allow more, or leave some to the rest of the process. Each reason counts once."""
+        if abs(change) > max(abs(self._adjustments.get(reason, 0)), _LEAST_CHANGE):
+            self._adjustments[reason] = change
+            self.allow(self._memory)
+
+    def leave_room_for_arrow(self) -> None:
+        self.adjust_memory("Arrow", -_ARROW_MEMORY)
 
     def count_progress(self) -> None:
         self.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
@@ -123,6 +141,7 @@ class Engine:
             return tuple(map(field_of, relation.columns, relation.types))
 
     def read(self, select: str) -> Rows:
+        self.leave_room_for_arrow()
         fields = self.describe(select)
 
         def batches() -> Generator[pa.RecordBatch]:
@@ -139,6 +158,7 @@ class Engine:
     @contextmanager
     def view(self, name: str, rows: pa.Table | pa.RecordBatchReader) -> Iterator[str]:
         """Let queries read Arrow rows under a name."""
+        self.leave_room_for_arrow()
         lent = _Lent(rows)
         with reporting_errors():
             self.connection.register(name, lent)

@@ -92,7 +92,7 @@ class Staging:
                 tally = (
                     pc.value_counts(batch.column(names.index(FILE))).to_pylist()
                     if FILE in names
-                    else []
+                    else [{"values": 0, "counts": len(batch)}]
                 )
                 counts.update({entry["values"]: entry["counts"] for entry in tally})
                 yield pa.record_batch(columns, schema.names).cast(schema)

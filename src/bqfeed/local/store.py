@@ -16,7 +16,7 @@ import xxhash
 from bqfeed.errors import Conflict, DataError
 from bqfeed.ports import DRAFTS, Blob, draft_path
 
-_CHUNK = 1 << 20
+_CHUNK = 128 << 10
 _ABANDONED_AFTER = 24 * 3600
 
 

@@ -17,6 +17,7 @@ from bqfeed.schema import MANAGED, Field, Table, TableName, find
 
 _ROWS_PER_INSERT = 2000
 _BULK_ROWS = 100_000
+_ROWS_DELETED_FREELY = 4_000_000
 
 
 @contextmanager
@@ -101,6 +102,10 @@ class LocalTransaction:
         self._engine.execute(f"DROP TABLE IF EXISTS {DUCKDB.table(name)}")
 
     def execute(self, statement: str, *, writes: TableName) -> None:
+        if statement.startswith("DELETE"):
+            # DuckDB keeps a mark for each row near a deleted one, and cannot spill them.
+            beyond = self._stored_rows(writes) - _ROWS_DELETED_FREELY
+            self._engine.adjust_memory("deletes", 13 * max(beyond, 0))
         ((count,),) = self._engine.execute(statement)
         if count:
             self._written.add(writes)
@@ -141,6 +146,8 @@ class LocalTransaction:
                 DELETE FROM {name};
                 INSERT INTO {name} ({columns}) SELECT {columns} FROM {staged.sql}""")
             self._written.add(table.name)
+        if (staged.rows or 0) >= _BULK_ROWS:
+            self._bulky.add(table.name)
 
     def finish(self) -> None:
         for name in self._written:
@@ -154,8 +161,12 @@ class LocalTransaction:
 
     def _is_wasteful(self, name: TableName) -> bool:
         """Whether deleted rows take a quarter of its room."""
-        ((is_wasteful,),) = self._engine.execute(f"""
-            SELECT 4 * (SELECT count(*) FROM {DUCKDB.table(name)}) < 3 * max(estimated_size)
-            FROM duckdb_tables()
+        ((rows,),) = self._engine.execute(f"SELECT count(*) FROM {DUCKDB.table(name)}")
+        return bool(4 * rows < 3 * self._stored_rows(name))
+
+    def _stored_rows(self, name: TableName) -> int:
+        """With the deleted ones that still take room."""
+        ((rows,),) = self._engine.execute(f"""
+            SELECT coalesce(max(estimated_size), 0) FROM duckdb_tables()
             WHERE lower(schema_name || '.' || table_name) = lower({DUCKDB.text(str(name))})""")
-        return bool(is_wasteful)
+        return int(rows)

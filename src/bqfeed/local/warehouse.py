@@ -33,7 +33,7 @@ from bqfeed.ports import (
     draft_path,
 )
 from bqfeed.report import Observer
-from bqfeed.schema import Field, Table, TableName
+from bqfeed.schema import Field, Table, TableName, find
 
 if TYPE_CHECKING:
     from bqfeed.dialect import Dialect
@@ -151,7 +151,7 @@ class LocalWarehouse:
 
     def _allow(self, memory: int) -> None:
         if self._engine:
-            self._engine.execute(f"SET memory_limit = '{memory}B'")
+            self._engine.allow(memory)
 
     def locate(self, name: TableName) -> TableName:
         return TableName(name.dataset, name.table)
@@ -227,7 +227,8 @@ class LocalWarehouse:
         else:
             with engine.in_any_order() if size > _MOST_BYTES_IN_ORDER else nullcontext():
                 name = self._materialise(selects, fills)
-        counts = dict(engine.execute(f"SELECT {FILE}, count(*) FROM {name} GROUP BY 1"))
+        file = FILE if find(fields, FILE) else "0"
+        counts = dict(engine.execute(f"SELECT {file}, count(*) FROM {name} GROUP BY 1"))
         order = f"{_ROW}_number" if ordered else ""
         return Staged(name, tuple(fields), sum(counts.values()), order=order, counts=counts)
 

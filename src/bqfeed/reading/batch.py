@@ -18,6 +18,7 @@ from bqfeed.schema import Field, find
 from bqfeed.spec.models import Load
 
 _DOWNLOADS_AT_ONCE = 8
+_MEMORY_PER_FILE = 4 << 10
 
 
 class File(Struct):
@@ -56,7 +57,9 @@ class Batch:
         self._scratch.close()
 
     def open(self, known: tuple[Field, ...]) -> None:
-        opener = Opener(self.options, known, self.warehouse.engine())
+        engine = self.warehouse.engine()
+        engine.adjust_memory("files", -_MEMORY_PER_FILE * len(self._files))
+        opener = Opener(self.options, known, engine)
         for number, unopened in enumerate(self._contents()):
             file = self._files[number]
             if file.delivery in self._parts:

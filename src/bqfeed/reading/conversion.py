@@ -10,6 +10,7 @@ from bqfeed.dialect import MISFIT, Dialect
 from bqfeed.ports import FILE
 from bqfeed.reading.headers import key_of
 from bqfeed.reading.notations import (
+    MAY_BE_TYPED,
     MOMENTS,
     NUMBERS,
     Notation,
@@ -132,9 +133,17 @@ class Converter:
         )
 
     def survey(
-        self, rows: str, fields: Sequence[Field], questions: Mapping[Path, Question]
+        self,
+        rows: str,
+        fields: Sequence[Field],
+        questions: Mapping[Path, Question],
+        *,
+        is_brief: bool = False,
     ) -> tuple[str, Callable[[int, str, str], tuple[Path, Seen]]]:
-        """A query for (file, leaf, notation, holders, example), and a reader of its middle."""
+        """A query for (file, leaf, notation, holders, example), and a reader of its middle.
+
+        A brief one is planned in half the time, but knows the holders only of plain notations.
+        """
         dialect, paths = self._dialect, list(questions)
         numbers = {path: number for number, path in enumerate(paths, 1)}
 
@@ -143,33 +152,44 @@ class Converter:
             picked = [(numbers[path], text)] if question.about_type else []
             return picked + ([(-numbers[path], _if_null(text))] if question.is_required else [])
 
-        tests, plains = [f"WHEN leaf < 0 THEN '{MISSING}'"], []
+        tried = {}
         for notation in self._notations.values():
-            test, name = notation.test(dialect, "v"), dialect.text(notation.name)
-            if notation.is_on_request:
-                asking = [
-                    numbers[p]
-                    for p, q in questions.items()
-                    if q.expected and q.expected.type in notation.types
-                ]
-                if not asking:
-                    continue
-                test = f"leaf IN ({', '.join(map(str, asking))}) AND {test}"
-            tests.append(f"WHEN {test} THEN {name}")
-            if (plain := next(iter(notation.rewrites.values()))(dialect, "v")) != "v":
-                plains.append(f"WHEN {name} THEN {plain}")
+            asking = [
+                str(numbers[path])
+                for path, question in questions.items()
+                if question.expected and question.expected.type in notation.types
+            ]
+            if not notation.is_on_request:
+                tried[notation.name] = notation.test(dialect, "v")
+            elif asking:
+                tried[notation.name] = (
+                    f"leaf IN ({', '.join(asking)}) AND {notation.test(dialect, 'v')}"
+                )
+        notations = [
+            notation
+            for name in tried
+            if (notation := self._notations[name]).is_plain or not is_brief
+        ]
+        plains = [
+            f"WHEN {dialect.text(n.name)} THEN {next(iter(n.rewrites.values()))(dialect, 'v')}"
+            for n in notations
+            if not n.is_plain
+        ]
+        plain = f"CASE notation {' '.join(plains)} ELSE v END" if plains else "v"
+        tests = [f"WHEN {test} THEN {dialect.text(name)}" for name, test in tried.items()]
+        # After the commonest notations, one test spares plain text all the others.
+        rest = list(tried).index("ISO date") + 1
+        tests.insert(rest, f"WHEN NOT {dialect.matches('v', MAY_BE_TYPED)} THEN '{WORDS}'")
         kinds = list(
             dict.fromkeys([*INFERRED, *(q.expected for q in questions.values() if q.expected)])
         )
         values = self.scalars(rows, _columns(fields), pick, FILE)
-        # Finding a value's repeats takes far less than trying the patterns on it.
-        distinct = f"SELECT DISTINCT * FROM ({values}) AS scalars"
+        named = f"CASE WHEN leaf < 0 THEN '{MISSING}' {' '.join(tests)} ELSE '{WORDS}' END"
         select = f"""
-            SELECT {FILE}, leaf, notation,
-                {" || ".join(map(self._holder_flag, kinds))} AS holders, MIN(v)
-            FROM (SELECT *, CASE notation {" ".join(plains)} ELSE v END AS plain
-                  FROM (SELECT *, CASE {" ".join(tests)} ELSE '{WORDS}' END AS notation
-                        FROM ({distinct}) AS once) AS named) AS rewritten
+            SELECT {FILE}, leaf, notation, {self._holder_flags(notations, kinds)} AS holders, MIN(v)
+            FROM (SELECT *, {plain} AS plain
+                  FROM (SELECT *, {named} AS notation FROM ({values}) AS scalars) AS named
+            ) AS rewritten
             GROUP BY 1, 2, 3, 4"""
 
         def understand(leaf: int, notation: str, flags: str) -> tuple[Path, Seen]:
@@ -180,18 +200,27 @@ class Converter:
 
         return select, understand
 
-    def _holder_flag(self, kind: Kind) -> str:
-        type = "NUMERIC" if kind.type == "BIGNUMERIC" else kind.type
-        able = [notation for notation in self._notations.values() if type in notation.types]
-        groups = {"plain": [n.name for n in able if not _is_date_as_number(n, type)]}
-        groups[_unpadded("v")] = [n.name for n in able if _is_date_as_number(n, type)]
+    def _holder_flags(self, notations: Iterable[Notation], kinds: Sequence[Kind]) -> str:
+        """Text with a letter for each kind: y if it would keep the value whole."""
+
+        def flag(notation: Notation, kind: Kind) -> str:
+            type = kind.type.removeprefix("BIG")
+            if type not in notation.types:
+                return "'n'"
+            if notation.name == "whole" and type != "FLOAT64":
+                return "'y'"
+            plain = _unpadded("v") if _is_date_as_number(notation, type) else "plain"
+            return f"CASE WHEN {self.holds(plain, kind)} THEN 'y' ELSE 'n' END"
+
+        alike: dict[str, list[str]] = {}
+        for notation in notations:
+            flags = " || ".join(flag(notation, kind) for kind in kinds).replace("' || '", "")
+            alike.setdefault(flags, []).append(notation.name)
         branches = (
-            f"WHEN notation IN ({self._dialect.texts(names)})"
-            f" THEN CASE WHEN {self.holds(plain, kind)} THEN 'y' ELSE 'n' END"
-            for plain, names in groups.items()
-            if names
+            f"WHEN notation IN ({self._dialect.texts(names)}) THEN {flags}"
+            for flags, names in alike.items()
         )
-        return f"CASE {' '.join(branches)} ELSE 'n' END"
+        return f"CASE {' '.join(branches)} ELSE '{'n' * len(kinds)}' END"
 
     def misfits(
         self, rows: str, fields: Sequence[Field], path: Path, reading: Reading | None, most: int

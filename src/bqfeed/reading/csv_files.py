@@ -205,11 +205,12 @@ class CsvSource(GridSource):
 
     def quick(self, paths: Sequence[Path], strict: Collection[int]) -> str:
         columns = DUCKDB.struct((f"c{i}", "'VARCHAR'") for i in range(len(self.fields)))
+        buffer = _QUICK_LINE_BYTES * (4 if len(paths) == 1 else 2)
         scan = f"""read_csv({path_list(paths)}, columns = {columns}, auto_detect = false,
             header = false, skip = {self.grid.above}, delim = {DUCKDB.text(self.delimiter)},
             quote = '"', escape = '"', strict_mode = true,
             compression = 'none', hive_partitioning = false,
-            max_line_size = {_QUICK_LINE_BYTES}, buffer_size = {2 * _QUICK_LINE_BYTES})"""
+            max_line_size = {_QUICK_LINE_BYTES}, buffer_size = {buffer})"""
         trimmed = (
             f"c{i}"
             if not self._has_spaces or (i in strict and not self._is_padded)

@@ -56,6 +56,8 @@ class Opener:
             from bqfeed.reading.json_files import JsonSource
 
             return JsonSource(contents, options, known, self._engine)
+        if format in ("parquet", "avro"):
+            self._engine.leave_room_for_arrow()
         if format == "parquet":
             from bqfeed.reading.parquet_files import ParquetSource
 

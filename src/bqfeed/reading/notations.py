@@ -34,13 +34,18 @@ class Notation(Struct, frozen=True):
     # Whether it is tried only in a column that already has one of its types.
     is_on_request: bool = False
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether casts take it as it is written, under its first convention."""
+        return next(iter(self.rewrites.values())) is _as_written
+
     def test(self, dialect: Dialect, text: str) -> str:
         # For these a round trip is quicker than a pattern, and knows the range.
         if self.name == "whole":
             return f"CAST({dialect.safe_cast(text, 'INT64')} AS STRING) = {text}"
         if self.name == "ISO date":
             is_same = f"CAST({dialect.safe_cast(text, 'DATE')} AS STRING) = {text}"
-            return f"({is_same} AND LENGTH({text}) = 10)"
+            return f"({is_same} AND {dialect.bytes_in(text)} = 10)"
         return dialect.matches(text, self.pattern)
 
 
@@ -77,7 +82,6 @@ def _numbers(options: Load | None) -> list[Notation]:
         )
 
     return [
-        number("whole", "", plain, proves=TYPED),
         number(
             "point or thousands", rf"{lead}\.[0-9]{{3}}", {".": _as_written} | comma, proves=TYPED
         ),
@@ -155,6 +159,8 @@ _ZONE = " ?(?:Z|UTC|GMT|[+-](?:0[0-9]|1[0-4])(?::?[0-5][0-9])?)"
 _HALF_DAY = f"{_MONTH}:[0-5][0-9](?::[0-5][0-9])?[ \u202f]?(?i:[ap]m)"
 _CLOCK = f"(?:,?[ T](?:{_MINUTES}(?:{_SECONDS})?(?:{_ZONE})?|{_HALF_DAY}))?"
 _ISO_DATE = f"{_YEAR}-[0-9]{{2}}-[0-9]{{2}}"
+# Every notation that is not a user's own or on request matches only what this does.
+MAY_BE_TYPED = f"[+-]?[.]?[0-9].*|(?i:true|false|nan|[+-]?inf.*)|{_MONTH_NAME}[. ].*"
 _TEMPLATES = {"dotted": "%d.%m.%Y", DAY_FIRST: "%d/%m/%Y", MONTH_FIRST: "%m/%d/%Y"}
 _TIMES = {
     "DATE": [("", "")],
@@ -210,7 +216,6 @@ def _moments() -> list[Notation]:
     same = "|".join(f"0?{n}[/-]0?{n}" for n in range(1, 13))
     iso_time = r"[ T](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?"
     return [
-        Notation("ISO date", "", MOMENTS, {"": _as_written}),
         Notation(
             "ISO time",
             f"{_ISO_DATE}{iso_time}(?:Z|[+-](?:0[0-9]|1[0-4])(?::[0-5][0-9])?)?",
@@ -323,6 +328,8 @@ def notations_for(options: Load | None) -> dict[str, Notation]:
         Notation("encoded", anything, ("BYTES", "JSON", "GEOGRAPHY"), plain, is_on_request=True),
         *map(_formatted, options.date_format if options else ()),
         _formatted("%Y%m%d", is_on_request=True),
+        Notation("whole", "", NUMBERS, plain),
+        Notation("ISO date", "", MOMENTS, plain),
         *_numbers(options),
         *_moments(),
         Notation("bool", "(?i:true|false)", ("BOOL",), plain),

@@ -24,11 +24,17 @@ class Survey:
         self._notations = notations_for(batch.options)
         self._samples: dict[object, Evidence] = {}
 
-    def _ask(self, scan: Scan, questions: Questions, rows: str) -> dict[int, Evidence]:
+    def _ask(
+        self, scan: Scan, questions: Questions, rows: str, *, is_brief: bool = False
+    ) -> dict[int, Evidence]:
         converter = Converter(scan.dialect, self._notations)
-        select, understand = converter.survey(rows, scan.entries[0].fields, questions)
+        select, understand = converter.survey(
+            rows, scan.entries[0].fields, questions, is_brief=is_brief
+        )
         found: dict[int, Evidence] = {}
         for number, leaf, notation, flags, example in scan.run(select):
+            if is_brief and notation in self._notations and not self._notations[notation].is_plain:
+                return self._ask(scan, questions, rows)
             path, seen = understand(leaf, notation, flags)
             found.setdefault(number, {}).setdefault(path, {})[seen] = example
         return found
@@ -44,7 +50,8 @@ class Survey:
             scan = Scan([entry], self._batch.warehouse, is_embedded=True)
             with closing(scan.selects()) as selects:
                 rows = f"{next(selects)} LIMIT {max(_SAMPLE_CELLS // len(questions), 20)}"
-                self._samples[key] = self._ask(scan, questions, rows).get(entry.number, {})
+                found = self._ask(scan, questions, rows, is_brief=True)
+            self._samples[key] = found.get(entry.number, {})
         return self._samples[key]
 
     def whole(self, entries: Sequence[Entry], questions: Questions) -> dict[Input, Evidence]:

@@ -12,17 +12,17 @@ from bqfeed.functions import with_functions
 from bqfeed.ports import DRAFTS, Staged, draft_path
 from bqfeed.recipes.python.function import UserFunction, loaded
 from bqfeed.recipes.python.results import Results
-from bqfeed.schema import Field
+from bqfeed.schema import Field, TableName
 from bqfeed.spec.models import Python
 from bqfeed.steps.each_value import Job, source_query
 from bqfeed.steps.sql import write_rows
 
 
 def python(job: Job) -> None:
-    write_rows(job, lambda _: _stage(job))
+    write_rows(job, lambda fills: _stage(job, fills))
 
 
-def _stage(job: Job) -> Staged:
+def _stage(job: Job, fills: TableName | None) -> Staged:
     """The results go to a draft file first, so that the types suit every batch of them."""
     run, options, parameters = job.run, job.task.options, job.run.parameters(job.values)
     assert isinstance(options, Python) and job.target
@@ -38,7 +38,9 @@ def _stage(job: Job) -> Staged:
             draft = run.store.put(path, results.encoded(tables))
         known = (*job.task.declared, *(job.target.table.fields if job.target.table else ()))
         file = stack.enter_context(run.store.open(draft))
-        return results.stage(file, run.warehouse, source=rows.fields, known=known)
+        return results.stage(
+            file, run.warehouse, source=rows.fields, known=known, fills=fills, size=draft.size
+        )
 
 
 def _discard(job: Job, path: str) -> None:

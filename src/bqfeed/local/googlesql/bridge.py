@@ -31,6 +31,8 @@ class Batched(Struct, frozen=True):
     run: Callable[[Sequence[pa.ChunkedArray]], pa.Array]
     parameters: tuple[Type, ...]
     result: Type
+    # Bytes that it needs outside the engine.
+    memory: int = 0
 
 
 _FUNCTIONS: dict[str, Batched] = {}
@@ -111,6 +113,8 @@ def register(engine: Engine, sql: str) -> None:
     registered = _REGISTERED.setdefault(engine, set())
     for name in needed(sql) - registered:
         function = _FUNCTIONS[name]
+        engine.leave_room_for_arrow()
+        engine.adjust_memory("functions", -function.memory)
         # JSON crosses as text.
         result = STRING if function.result == JSON else function.result
         with reporting_errors():

@@ -28,6 +28,7 @@ from bqfeed.ports import Store
 # For one batch of at most 2,048 rows.
 SECONDS = 60
 MEMORY = 256 << 20
+_USUAL_MEMORY = 40 << 20
 # Left to itself, V8 keeps some 45 MiB more for short-lived objects, and is hardly quicker.
 _V8_FLAGS = *py_mini_racer.DEFAULT_V8_FLAGS, "--max-semi-space-size=8"
 
@@ -65,7 +66,7 @@ class JavaScript:
             run = partial(self._batch, routine)
             identity = f"{id(self)} {definition.text}"
             self._names[definition.text] = bridge.publish(
-                identity, bridge.Batched(run, (STRING,), STRING)
+                identity, bridge.Batched(run, (STRING,), STRING, _USUAL_MEMORY)
             )
         texts = [_leafwise(argument, argument.type, _write).sql for argument in arguments]
         if "Math.random" in definition.text:

@@ -9,13 +9,11 @@ from pyarrow import types
 
 from bqfeed.arrow import arrow_schema, arrow_type
 from bqfeed.errors import Error
-from bqfeed.ports import FILE, Staged, Warehouse
+from bqfeed.ports import Staged, Warehouse
 from bqfeed.reading.headers import column_names
-from bqfeed.reading.source import views
-from bqfeed.schema import Field, find
+from bqfeed.schema import Field, TableName, find
 
 # How many bytes of small results are gathered before the engine is given them.
-_CHUNK_BYTES = 4 << 20
 _LENGTH_BYTES = 8
 _SCALARS = (
     (types.is_boolean, "BOOL"),
@@ -60,6 +58,8 @@ class Results:
         *,
         source: Sequence[Field],
         known: Sequence[Field],
+        fills: TableName | None,
+        size: int,
     ) -> Staged:
         """Stage what `encoded` gave. A column that holds only NULL is typed as it is `known`."""
         hints = (*known, *source)
@@ -77,15 +77,25 @@ class Results:
             f"CAST(c{number} AS {dialect.type(field)}) AS {dialect.name(name)}"
             for number, (field, name) in enumerate(zip(typed, names, strict=True))
         )
-        selects = (
-            f"SELECT {columns}, CAST(0 AS BIGINT) AS {FILE} FROM {view}"
-            for view in views(engine, self._chunks(file, fields))
-        )
-        own = tuple(replace(field, name=name) for field, name in zip(typed, names, strict=True))
-        staged = warehouse.stage(selects, (*own, Field(FILE, "INT64")))
-        return Staged(
-            f"(SELECT {warehouse.dialect.names(names)} FROM {staged.sql})", own, staged.rows
-        )
+        own = [replace(field, name=name) for field, name in zip(typed, names, strict=True)]
+        schema = arrow_schema(replace(f, name=f"c{number}") for number, f in enumerate(fields))
+        failures: list[Error] = []
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            try:
+                while length := int.from_bytes(file.read(_LENGTH_BYTES)):
+                    table = pa.ipc.open_stream(file.read(length)).read_all()
+                    yield pa.record_batch([self._column(table, f) for f in fields], schema=schema)
+            except Error as error:  # the engine would pass on only its text
+                failures.append(error)
+
+        reader = pa.RecordBatchReader.from_batches(schema, batches())
+        with engine.view("_bqfeed_results", reader) as view:
+            select = f"SELECT {columns} FROM {view}"
+            staged = warehouse.stage([select], own, fills=fills, size=size)
+        if failures:
+            raise failures[0]
+        return staged
 
     def _field(self, name: str, type: pa.DataType, known: Sequence[Field]) -> Field:
         like = find(known, name)
@@ -104,18 +114,6 @@ class Results:
             return Field(name, scalar)
         hint = "Return it as text, or as a list of structs."
         raise Error(f'{self._call} gave "{name}" the type {type}, which BigQuery lacks.', hint=hint)
-
-    def _chunks(self, file: BinaryIO, fields: Sequence[Field]) -> Iterator[pa.Table]:
-        names = [f"c{number}" for number in range(len(fields))]
-        tables, size = [arrow_schema(fields).empty_table().rename_columns(names)], 0
-        while length := int.from_bytes(file.read(_LENGTH_BYTES)):
-            table = pa.ipc.open_stream(file.read(length)).read_all()
-            tables.append(pa.table([self._column(table, field) for field in fields], names))
-            if (size := size + tables[-1].nbytes) >= _CHUNK_BYTES:
-                yield pa.concat_tables(tables)
-                tables, size = [], 0
-        if tables:
-            yield pa.concat_tables(tables)
 
     def _column(self, table: pa.Table, field: Field) -> pa.Array:
         if field.name not in table.column_names:
