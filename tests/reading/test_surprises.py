@@ -133,3 +133,47 @@ def test_the_commonest_times(site, texts, values):
         "".join(f"{n},{text}\n" for n, text in zip(["n", 1, 2], ["at", *texts], strict=False)),
     )
     assert [at for _, at in site.rows()] == list(map(dt.datetime.fromisoformat, values))
+
+
+@pytest.mark.parametrize("bad", ["3", '{"id": "x"}', '{"id": 3, "o": {"k": 1, "k": 2}}'])
+def test_a_bad_record_does_not_take_its_neighbours_on_the_line(held, bad):
+    text = f'[{{"id": 1}}, {bad}, {{"id": 2}}]'
+    assert "line of its own" in held(text, "a.json", max_bad_records=1, columns={"id": "INT64"})
+
+
+def test_a_bad_record_on_its_own_line_of_an_array(read):
+    assert read('[{"id": 1}, {"id": 2},\n3,\n{"id": 4}]', "a.json", max_bad_records=1) == [
+        (1,),
+        (2,),
+        (4,),
+    ]
+
+
+@pytest.mark.parametrize("hollow", ['{"x": null}', '[{"x": null}]'])
+def test_an_object_of_nulls_waits_for_its_type(local, read, hollow):
+    assert read(f'{{"id": 1, "o": {hollow}}}\n', "a.jsonl") == [(1, None)]
+    local.deliver("in/b.jsonl", '{"id": 2, "o": {"x": 5}}\n')
+    assert local.rows("SELECT id, o.x FROM t") == [(1, None), (2, 5)]
+
+
+@pytest.mark.parametrize(("last", "held"), [('{"id": 1, "tags": 3}', []), ("{", ["in/1.jsonl"])])
+def test_no_file_is_held_for_the_first_records_of_another(local, last, held):
+    local.loader()
+    local.land("in/1.jsonl", records(last, "1.jsonl"))
+    local.land("in/2.jsonl", '{"id": 2, "tags": [1]}\n{"id": 3, "tags": 1}\n')
+    report = local.project.run()
+    assert [problem.path for result in report.results for problem in result.problems] == held
+
+
+def test_a_held_file_lends_no_types_to_those_that_start_alike(local):
+    local.loader(columns={"id": "INT64"})
+    local.land("in/1.jsonl", '{"id": "x", "n": "none"}\n{"id": 1, "n": 1}\n')
+    local.land("in/2.jsonl", '{"id": 2, "n": 5}\n')
+    assert "in/1.jsonl" in local.trouble()
+    assert local.rows() == [(2, 5)]
+
+
+def test_the_first_object_of_an_empty_column_is_not_ignored(local, read):
+    read('{"id": 1, "o": null}\n', "a.jsonl", on_schema_change="ignore")
+    local.deliver("in/b.jsonl", '{"id": 2, "o": {"x": 5}}\n')
+    assert local.rows("SELECT id, o.x FROM t") == [(1, None), (2, 5)]

@@ -291,6 +291,8 @@ class Converter:
             if members == [(m.name, f"{value}.{dialect.name(m.name)}") for m in given.fields]:
                 return value
             return f"CASE WHEN {value} IS NOT NULL THEN {dialect.struct(members)} END"
+        if given.fields:  # no member has had a value, so the column waits as text
+            return dialect.null(carried(wanted))
         reading, text = readings[path], self._text(value, given)
         if given.type == reading.kind.type and given.type not in CARRIED_AS_TEXT:
             converted = value

@@ -6,7 +6,8 @@ import copy
 import json
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import islice
+from functools import cached_property
+from itertools import islice, pairwise
 from pathlib import Path
 
 from bqfeed.dialect import Dialect
@@ -45,6 +46,7 @@ class JsonSource(Source):
         twin = copy.copy(self)
         twin.contents, twin.rejected, twin.after_line = contents, {}, 0
         twin._is_lines, twin._is_partly_seen = has_a_record_per_line(contents), True
+        twin.model = self
         keys = set[str]()
         with suppress(ValueError, TypeError, RecursionError, DataError):
             for _, text in islice(twin.records(), _TWIN_RECORDS):
@@ -61,6 +63,20 @@ class JsonSource(Source):
     def records(self) -> Iterator[tuple[int, str]]:
         """Each record's text, with the line that it starts on."""
         return (split_lines if self._is_lines else split_document)(self.contents)
+
+    def reject(self, line: int, problem: DataError, raw: str = "") -> None:
+        # Rows are left out by line, which would take the good ones on it too.
+        if self.options.max_bad_records and line in self._shared_lines:
+            problem.hint += " A bad record can be left out only if it has a line of its own."
+            raise problem
+        super().reject(line, problem, raw)
+
+    @cached_property
+    def _shared_lines(self) -> set[int]:
+        if self._is_lines or self.unit != "line":
+            return set()
+        lines = (line for line, _ in split_document(self.contents))
+        return {line for line, following in pairwise(lines) if line == following}
 
     def _chunks(self, engine: Engine) -> Generator[str]:
         """Each stands after FROM, until the next is asked for."""

@@ -173,7 +173,8 @@ class Planner:
         return None
 
     def _is_wanted(self, slot: Slot) -> bool:
-        is_new = not (slot.stored or slot.declared)
+        # A column that has only been empty takes its members from its first values.
+        is_new = not (slot.stored or slot.declared or self._root.members[slot.path[0]].is_open)
         ignores = self._options.on_schema_change == "ignore" and (
             self._is_settled or bool(self._destination.stored)
         )

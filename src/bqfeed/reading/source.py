@@ -52,6 +52,8 @@ class Source(ABC):
         self.rejected: dict[int, tuple[str, str]] = {}
         # Rows up to this line are in the table already.
         self.after_line = 0
+        # The file that its fields were taken from, if their types are only a guess.
+        self.model: Source | None = None
 
     @abstractmethod
     def careful(self, engine: Engine) -> Iterator[str]:

@@ -62,6 +62,7 @@ class Stager:
         batch, suspects = self._batch, set[Entry]()
         for _ in range(_TRIES_BY_SAMPLE):
             self._in_hand = None
+            batch.examine(_orphans(batch.entries.values()))
             try:
                 if not (plan := self._proposal(suspects)):
                     break
@@ -75,6 +76,8 @@ class Stager:
                 # What is ambiguous may be settled by a file that was not looked at.
                 if not all(unfit.is_rejectable for unfit in unfitting.unfits):
                     break
+                if not all(unfit.path for unfit in unfitting.unfits) and self._reshape():
+                    continue
                 if suspects.issuperset(found):
                     self._survey.explain(unfitting.unfits)
             except (QueryError, DataError, Conflict) as error:
@@ -86,6 +89,13 @@ class Stager:
             suspects.update(found)
             batch.examine(found)
         return None
+
+    def _reshape(self) -> bool:
+        """Whether any file's columns turn out otherwise. They may be what another's clash with."""
+        batch = self._batch
+        fields = [entry.fields for entry in batch.readable]
+        batch.examine(batch.readable)
+        return [entry.fields for entry in batch.readable] != fields
 
     def _proposal(self, suspects: Collection[Entry]) -> Plan | None:
         """A plan from all of the suspects' values and a sample of the others', if that is firm."""
@@ -182,6 +192,12 @@ def _alike(entries: Sequence[Entry], apart: Collection[Entry]) -> dict[Entry, li
         max(group[:20], key=lambda entry: entry.source.contents.blob.size): group
         for group in groups.values()
     }
+
+
+def _orphans(entries: Collection[Entry]) -> list[Entry]:
+    """Files whose fields were taken from one that has been set aside."""
+    present = {None, *(entry.source for entry in entries)}
+    return [entry for entry in entries if entry.source.model not in present]
 
 
 def _strict_columns(entry: Entry, plan: Plan) -> set[int]:
