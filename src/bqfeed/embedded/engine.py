@@ -25,6 +25,7 @@ DEFAULT_MEMORY = 128 << 20
 _MEMORY_PER_THREAD = 48 << 20
 _MEMORY_PER_COLUMN = 400 << 10
 _ARROW_MEMORY = 40 << 20
+_JSON_BUFFER = 32 << 20
 _LEAST_MEMORY = 48 << 20
 _LEAST_CHANGE = 8 << 20
 _BATCH_ROWS = 16_384
@@ -93,6 +94,7 @@ class Engine:
 
     def __init__(self, database: Path | None, *, memory: int, spill: Path) -> None:
         self._memory = memory
+        self._least = min(memory, _LEAST_MEMORY)
         self._adjustments: dict[str, int] = {}
         self._threads = max(2, min(os.cpu_count() or 2, memory // _MEMORY_PER_THREAD))
         settings: dict[str, Any] = {
@@ -112,7 +114,7 @@ class Engine:
 
     def allow(self, memory: int) -> None:
         self._memory = memory
-        limit = max(memory + sum(self._adjustments.values()), min(memory, _LEAST_MEMORY))
+        limit = max(memory + sum(self._adjustments.values()), self._least)
         self.execute(f"SET memory_limit = '{limit}B'")
 
     def adjust_memory(self, reason: str, change: int) -> None:
@@ -123,6 +125,12 @@ class Engine:
 
     def leave_room_for_arrow(self) -> None:
         self.adjust_memory("Arrow", -_ARROW_MEMORY)
+
+    def allow_json_scans(self) -> None:
+        """Each thread claims a large buffer, of which small files touch little."""
+        if self._least < (least := _JSON_BUFFER * (self._threads + 1)):
+            self._least = least
+            self.allow(self._memory)
 
     def count_progress(self) -> None:
         self.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")

@@ -55,6 +55,7 @@ class Opener:
         if format == "json":
             from bqfeed.reading.json_files import JsonSource
 
+            self._engine.allow_json_scans()
             return JsonSource(contents, options, known, self._engine)
         if format in ("parquet", "avro"):
             self._engine.leave_room_for_arrow()
