@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -12,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from bqfeed.embedded.dialect import DUCKDB
+from bqfeed.embedded.failures import gist_of, reporting_errors
 from bqfeed.embedded.types import field_of
-from bqfeed.errors import SYSTEM_HINTS, Error, OutOfMemory, QueryError
+from bqfeed.errors import QueryError
 from bqfeed.ports import Rows
 from bqfeed.schema import Field
 
@@ -29,51 +29,6 @@ _JSON_BUFFER = 32 << 20
 _LEAST_MEMORY = 48 << 20
 _LEAST_CHANGE = 8 << 20
 _BATCH_ROWS = 16_384
-_DAMAGE = r'Corrupt database file|not a valid DuckDB|enough bytes from file "[^"]*\.duckdb"'
-
-
-@contextmanager
-def reporting_errors() -> Iterator[None]:
-    """Raise DuckDB's failures as bqfeed's."""
-    try:
-        yield
-    except duckdb.OutOfMemoryException as error:
-        hint = "Allow more with `memory` on the environment in feeds.yaml, such as `memory: 2GB`."
-        raise OutOfMemory("The work needs more memory than it is allowed.", hint=hint) from error
-    except duckdb.InterruptException:
-        raise KeyboardInterrupt from None
-    except RuntimeError as error:
-        if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
-            raise KeyboardInterrupt from None
-        raise
-    except duckdb.Error as error:
-        raise _failure(error) from error
-
-
-def _failure(error: duckdb.Error) -> Error:
-    gist = _gist(error)
-    for number, hint in SYSTEM_HINTS.items():
-        reason = os.strerror(number)
-        if reason in gist and (found := re.search(r'file \\?"([^"]+?)\\?": ', gist)):
-            return Error(f"{reason}: {found[1]}.", hint=hint)
-    if re.search(_DAMAGE, gist):
-        hint = (
-            "Restore .bqfeed/warehouse.duckdb from a backup. Or move .bqfeed away, and the next"
-            " run loads again the files that are still there."
-        )
-        return Error(f"The warehouse is damaged: {gist}", hint=hint)
-    if "Could not set lock" in gist:
-        return Error(gist, hint="Close the other program that has the warehouse open.")
-    # A file that has gone is for its reader to look into.
-    if isinstance(error, duckdb.IOException | duckdb.FatalException) and "No files" not in gist:
-        hint = "Check that the disk has room and that the project's folder can be written."
-        return Error(gist, hint=hint)
-    return QueryError(gist)
-
-
-def _gist(error: Exception) -> str:
-    """The message without its class or its quotation of SQL that the user never wrote."""
-    return str(error).partition("Error: ")[2].partition("\n\nLINE ")[0].strip() or str(error)
 
 
 class _Lent:
@@ -159,7 +114,7 @@ class Engine:
                     with closing(reader):
                         yield from reader
                 except OSError as error:  # how Arrow passes on a failure in mid-stream
-                    raise QueryError(_gist(error)) from error
+                    raise QueryError(gist_of(error)) from error
 
         return Rows(fields, batches())
 

@@ -1,4 +1,4 @@
-"""Tables in one DuckDB file, which one process holds at a time."""
+"""Tables in one DuckDB file."""
 
 from __future__ import annotations
 
@@ -10,18 +10,16 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import DEFAULT_MEMORY, Engine
 from bqfeed.errors import Error, OutOfMemory, QueryError
 from bqfeed.local.catalog import STAGING_PREFIX, Catalog
-from bqfeed.local.outside_writes import OutsideWrites, version_of
+from bqfeed.local.database import Database
 from bqfeed.local.transaction import LocalTransaction, atomically
 from bqfeed.ports import (
     FILE,
-    PRIVATE,
     Blob,
     Estimate,
     Fence,
@@ -43,7 +41,6 @@ if TYPE_CHECKING:
 _MOST_MEMORY = 8 << 30
 # A table has no order, but people who look at a small one expect their file's.
 _MOST_BYTES_IN_ORDER = 8 << 20
-_HEADER_BYTES = 12 << 10
 _ROW = "_bqfeed_row"
 
 
@@ -64,13 +61,11 @@ class LocalWarehouse:
         self._folder = folder
         self._store = store
         self._dataset = dataset
-        self._observer = observer
         self._is_elastic = memory is None
-        self._memory = DEFAULT_MEMORY if memory is None else memory - DEFAULT_MEMORY
-        self._lock = FileLock(folder / PRIVATE / "warehouse.lock")
-        self._engine: Engine | None = None
-        self._has_table_triggers = has_table_triggers
-        self._outside: OutsideWrites | None = None
+        allowance = DEFAULT_MEMORY if memory is None else memory - DEFAULT_MEMORY
+        self._database = Database(
+            folder, allowance, observer, has_table_triggers=has_table_triggers
+        )
         self._sessions: list[ExitStack] = []
 
     @contextmanager
@@ -86,10 +81,10 @@ class LocalWarehouse:
             with self._sessions[-1]:
                 yield
         except OutOfMemory as error:
-            if not self._is_elastic or self._memory >= _MOST_MEMORY:
+            if not self._is_elastic or self._database.memory >= _MOST_MEMORY:
                 raise Error(error.message, hint=error.hint) from error
-            self._memory *= 4
-            self._allow(self._memory)
+            self._database.memory *= 4
+            self._database.allow(self._database.memory)
             raise
         finally:
             self._sessions.pop()
@@ -97,61 +92,10 @@ class LocalWarehouse:
                 self.pause()
 
     def pause(self) -> None:
-        if engine := self._engine:
-            outside, self._engine, self._outside = self._outside, None, None
-            with ExitStack() as stack:
-                stack.callback(self._lock.release)
-                if outside:
-                    stack.callback(outside.after_closing)
-                stack.callback(engine.close)
-                if outside:
-                    outside.before_closing()
+        self._database.close()
 
     def engine(self) -> Engine:
-        if self._engine is None:
-            self._wait_for_lock()
-            try:
-                self._engine = self._open()
-            except BaseException:
-                self._lock.release()
-                raise
-        return self._engine
-
-    def _wait_for_lock(self) -> None:
-        try:
-            self._lock.acquire(timeout=1, poll_interval=0.01)
-        except Timeout:
-            self._observer.notice(
-                "Waiting for another bqfeed command to finish with the warehouse."
-            )
-            self._lock.acquire(poll_interval=0.02)
-
-    def _open(self) -> Engine:
-        state = self._folder / PRIVATE
-        database = state / "warehouse.duckdb"
-        # A crash while DuckDB writes a new file's header would leave one that never opens.
-        unfinished = state / "warehouse.unfinished"
-        size = database.stat().st_size if database.exists() else None
-        if size is None or (size <= _HEADER_BYTES and unfinished.exists()):
-            unfinished.touch()
-            database.unlink(missing_ok=True)
-        version = version_of(database)
-        engine = Engine(database, memory=self._memory, spill=state / "spill")
-        unfinished.unlink(missing_ok=True)
-        engine.execute(f"SET file_search_path = {DUCKDB.text(str(self._folder))}")
-        abandoned = f"""
-            SELECT schema_name, table_name FROM duckdb_tables()
-            WHERE starts_with(table_name, '{STAGING_PREFIX}')"""
-        for dataset, name in engine.execute(abandoned):
-            engine.execute(f"DROP TABLE {DUCKDB.table(TableName(dataset, name))}")
-        if self._has_table_triggers:
-            self._outside = OutsideWrites(database, engine)
-            self._outside.notice(version)
-        return engine
-
-    def _allow(self, memory: int) -> None:
-        if self._engine:
-            self._engine.allow(memory)
+        return self._database.engine()
 
     def locate(self, name: TableName) -> TableName:
         return TableName(name.dataset, name.table)
@@ -162,8 +106,8 @@ class LocalWarehouse:
         # One that another program made gets its identity when it is first seen.
         if table and not table.identity:
             table = catalog.created(table)
-        if table and self._outside:
-            self._outside.look_at(table)
+        if table and self._database.outside:
+            self._database.outside.look_at(table)
         return table
 
     def tables(self, prefix: TableName) -> Sequence[Table]:
@@ -193,8 +137,8 @@ class LocalWarehouse:
         translator = self._translator()
         if self._is_elastic:
             # A script cannot be started again for want of memory, so it has plenty from the start.
-            self._allow(_MOST_MEMORY)
-            self._sessions[-1].callback(self._allow, self._memory)
+            self._database.allow(_MOST_MEMORY)
+            self._sessions[-1].callback(self._database.allow, self._database.memory)
         select = translator.run(sql, parameters)
         if not select:
             return Rows((), iter(()))

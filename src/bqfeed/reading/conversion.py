@@ -1,16 +1,14 @@
-"""Text to types, as SQL: the query that surveys the values, and the one that converts them.
+"""Text to types, as SQL that fails at a value which it would change.
 
-Both run in whichever engine holds the text. A row's fields are its columns c0, c1 and so on.
+It runs in whichever engine holds the text. A row's fields are its columns c0, c1 and so on.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bqfeed.dialect import MISFIT, Dialect
-from bqfeed.ports import FILE
 from bqfeed.reading.headers import key_of
 from bqfeed.reading.notations import (
-    MAY_BE_TYPED,
     MOMENTS,
     NUMBERS,
     Notation,
@@ -19,7 +17,7 @@ from bqfeed.reading.notations import (
     plain_number,
     shortcuts,
 )
-from bqfeed.reading.source import EMPTY, LINE, QUOTED, TEXT
+from bqfeed.reading.source import EMPTY, QUOTED, TEXT
 from bqfeed.schema import Field
 
 # A column's key, then those of the struct members down to a scalar.
@@ -86,163 +84,18 @@ class Converter:
             return holds_moment(self._dialect, plain, kind.type, assumes_utc=kind.is_lenient)
         return "TRUE"
 
-    def scalars(
-        self,
-        rows: str,
-        columns: Iterable[tuple[str, Field]],
-        pick: Callable[[Path, str], list[tuple[int, str]]],
-        keep: str,
-    ) -> str:
-        """A query with a row (`keep`, leaf, v) for each pair that `pick` makes of a scalar."""
-        dialect = self._dialect
-
-        def array(members: Iterable[tuple[str, Field, Path]], depth: int) -> str:
-            pairs, arrays, todo = list[str](), list[str](), list(members)
-            for value, field, path in todo:
-                if field.repeated:
-                    inner = array([(f"_e{depth}", field.element, path)], depth + 1)
-                    arrays += [dialect.gather(value, f"_e{depth}", inner)] if inner else []
-                elif field.type == "STRUCT":
-                    todo += (
-                        (f"{value}.{dialect.name(m.name)}", m, (*path, key_of(m.name)))
-                        for m in field.fields
-                    )
-                elif field.type != EMPTY:
-                    picked = pick(path, self._text(value, field))
-                    pairs += (
-                        dialect.struct([("leaf", str(leaf)), ("v", text)]) for leaf, text in picked
-                    )
-            arrays += [f"[{', '.join(pairs)}]"] if pairs else []
-            return f"ARRAY_CONCAT({', '.join(arrays)})" if len(arrays) > 1 else "".join(arrays)
-
-        nothing = f"[{dialect.struct([('leaf', '0'), ('v', dialect.cast('NULL', 'STRING'))])}]"
-        pairs = (
-            array(((value, field, (key_of(field.name),)) for value, field in columns), 0) or nothing
-        )
-        exploded = dialect.explode(f"({rows})", keep, pairs, "_bqfeed_pair")
-        return (
-            f"SELECT {keep}, _bqfeed_pair.leaf, _bqfeed_pair.v FROM ({exploded}) WHERE"
-            " _bqfeed_pair.v IS NOT NULL"
-        )
-
-    def _text(self, value: str, field: Field) -> str:
+    def text(self, value: str, field: Field) -> str:
         return (
             value
             if field.type in (TEXT, QUOTED, "STRING")
             else self._dialect.as_text(value, field.type)
         )
 
-    def survey(
-        self,
-        rows: str,
-        fields: Sequence[Field],
-        questions: Mapping[Path, Question],
-        *,
-        is_brief: bool = False,
-    ) -> tuple[str, Callable[[int, str, str], tuple[Path, Seen]]]:
-        """A query for (file, leaf, notation, holders, example), and a reader of its middle.
-
-        A brief one is planned in half the time, but knows the holders only of plain notations.
-        """
-        dialect, paths = self._dialect, list(questions)
-        numbers = {path: number for number, path in enumerate(paths, 1)}
-
-        def pick(path: Path, text: str) -> list[tuple[int, str]]:
-            question = questions.get(path, Question(False))
-            picked = [(numbers[path], text)] if question.about_type else []
-            return picked + ([(-numbers[path], _if_null(text))] if question.is_required else [])
-
-        tried = {}
-        for notation in self._notations.values():
-            asking = [
-                str(numbers[path])
-                for path, question in questions.items()
-                if question.expected and question.expected.type in notation.types
-            ]
-            if not notation.is_on_request:
-                tried[notation.name] = notation.test(dialect, "v")
-            elif asking:
-                tried[notation.name] = (
-                    f"leaf IN ({', '.join(asking)}) AND {notation.test(dialect, 'v')}"
-                )
-        notations = [
-            notation
-            for name in tried
-            if (notation := self._notations[name]).is_plain or not is_brief
-        ]
-        plains = [
-            f"WHEN {dialect.text(n.name)} THEN {next(iter(n.rewrites.values()))(dialect, 'v')}"
-            for n in notations
-            if not n.is_plain
-        ]
-        plain = f"CASE notation {' '.join(plains)} ELSE v END" if plains else "v"
-        tests = [f"WHEN {test} THEN {dialect.text(name)}" for name, test in tried.items()]
-        # After the commonest notations, one test spares plain text all the others.
-        rest = list(tried).index("ISO date") + 1
-        tests.insert(rest, f"WHEN NOT {dialect.matches('v', MAY_BE_TYPED)} THEN '{WORDS}'")
-        kinds = list(
-            dict.fromkeys([*INFERRED, *(q.expected for q in questions.values() if q.expected)])
-        )
-        values = self.scalars(rows, _columns(fields), pick, FILE)
-        named = f"CASE WHEN leaf < 0 THEN '{MISSING}' {' '.join(tests)} ELSE '{WORDS}' END"
-        select = f"""
-            SELECT {FILE}, leaf, notation, {self._holder_flags(notations, kinds)} AS holders, MIN(v)
-            FROM (SELECT *, {plain} AS plain
-                  FROM (SELECT *, {named} AS notation FROM ({values}) AS scalars) AS named
-            ) AS rewritten
-            GROUP BY 1, 2, 3, 4"""
-
-        def understand(leaf: int, notation: str, flags: str) -> tuple[Path, Seen]:
-            holders = frozenset(
-                kind for kind, flag in zip(kinds, flags, strict=True) if flag == "y"
-            )
-            return paths[abs(leaf) - 1], Seen(notation, holders)
-
-        return select, understand
-
-    def _holder_flags(self, notations: Iterable[Notation], kinds: Sequence[Kind]) -> str:
-        """Text with a letter for each kind: y if it would keep the value whole."""
-
-        def flag(notation: Notation, kind: Kind) -> str:
-            type = kind.type.removeprefix("BIG")
-            if type not in notation.types:
-                return "'n'"
-            if notation.name == "whole" and type != "FLOAT64":
-                return "'y'"
-            plain = _unpadded("v") if _is_date_as_number(notation, type) else "plain"
-            return f"CASE WHEN {self.holds(plain, kind)} THEN 'y' ELSE 'n' END"
-
-        alike: dict[str, list[str]] = {}
-        for notation in notations:
-            flags = " || ".join(flag(notation, kind) for kind in kinds).replace("' || '", "")
-            alike.setdefault(flags, []).append(notation.name)
-        branches = (
-            f"WHEN notation IN ({self._dialect.texts(names)}) THEN {flags}"
-            for flags, names in alike.items()
-        )
-        return f"CASE {' '.join(branches)} ELSE '{'n' * len(kinds)}' END"
-
-    def misfits(
-        self, rows: str, fields: Sequence[Field], path: Path, reading: Reading | None, most: int
-    ) -> str:
-        """A query for (line, value) where the reading fails or, with none, a value is missing."""
-        values = self.scalars(
-            rows,
-            _columns(fields),
-            lambda at, text: [(1, text if reading else _if_null(text))] * (at == path),
-            LINE,
-        )
-        fails = f"{self._parsed('v', reading)} IS NULL" if reading else "TRUE"
-        return (
-            f"SELECT {LINE}, MIN(v) FROM ({values}) AS scalars WHERE {fails} GROUP BY 1 ORDER BY 1"
-            f" LIMIT {most}"
-        )
-
     def columns(
         self, fields: Sequence[Field], wanted: Sequence[Field], readings: Mapping[Path, Reading]
     ) -> list[str]:
         """An expression for each wanted column. It fails at a value that is not in its reading."""
-        offered = {key_of(field.name): (value, field) for value, field in _columns(fields)}
+        offered = {key_of(field.name): (value, field) for value, field in numbered(fields)}
         return [
             (
                 self._convert(*offered[key], field, (key,), readings)
@@ -293,27 +146,27 @@ class Converter:
             return f"CASE WHEN {value} IS NOT NULL THEN {dialect.struct(members)} END"
         if given.fields:  # no member has had a value, so the column waits as text
             return dialect.null(carried(wanted))
-        reading, text = readings[path], self._text(value, given)
+        reading, text = readings[path], self.text(value, given)
         if given.type == reading.kind.type and given.type not in CARRIED_AS_TEXT:
             converted = value
         elif reading.kind.type == "STRING" or given.type == reading.kind.type:
             converted = text
         else:
-            parsed = self._parsed(text, reading)
+            parsed = self.parsed(text, reading)
             converted = dialect.or_fail(parsed, value, carried(wanted).type, self._complaint)
         return (
             f"COALESCE({converted}, ERROR({self._complaint}))" if reading.is_required else converted
         )
 
-    def _parsed(self, text: str, reading: Reading) -> str:
+    def parsed(self, text: str, reading: Reading) -> str:
         """The value, or NULL if the reading does not take it."""
         dialect, type = self._dialect, reading.kind.type
         branches = list(shortcuts(dialect, text, type, reading.notations))
         for name, convention in reading.notations:
             notation = self._notations[name]
             plain = (
-                _unpadded(text)
-                if _is_date_as_number(notation, type)
+                unpadded(text)
+                if is_date_as_number(notation, type)
                 else notation.rewrites[convention](dialect, text)
             )
             value = (
@@ -336,17 +189,13 @@ def carried(field: Field) -> Field:
     return field.with_scalars(dict.fromkeys(CARRIED_AS_TEXT, "STRING"))
 
 
-def _columns(fields: Sequence[Field]) -> list[tuple[str, Field]]:
+def numbered(fields: Sequence[Field]) -> list[tuple[str, Field]]:
     return [(f"c{number}", field) for number, field in enumerate(fields)]
 
 
-def _if_null(text: str) -> str:
-    return f"CASE WHEN {text} IS NULL THEN '' END"
-
-
-def _is_date_as_number(notation: Notation, type: str) -> bool:
+def is_date_as_number(notation: Notation, type: str) -> bool:
     return type not in MOMENTS and "DATE" in notation.types
 
 
-def _unpadded(digits: str) -> str:
+def unpadded(digits: str) -> str:
     return f"CASE WHEN NOT STARTS_WITH({digits}, '0') THEN {digits} END"

@@ -6,7 +6,8 @@ from contextlib import closing
 from bqfeed.errors import Conflict, DataError, QueryError
 from bqfeed.reading.batch import Batch
 from bqfeed.reading.conventions import Evidence
-from bqfeed.reading.conversion import Converter, Path, Question
+from bqfeed.reading.conversion import Path, Question
+from bqfeed.reading.inquiries import Inquirer
 from bqfeed.reading.notations import notations_for
 from bqfeed.reading.plan import Unfitting
 from bqfeed.reading.scalar_types import Unfit
@@ -27,8 +28,8 @@ class Survey:
     def _ask(
         self, scan: Scan, questions: Questions, rows: str, *, is_brief: bool = False
     ) -> dict[int, Evidence]:
-        converter = Converter(scan.dialect, self._notations)
-        select, understand = converter.survey(
+        inquirer = Inquirer(scan.dialect, self._notations)
+        select, understand = inquirer.survey(
             rows, scan.entries[0].fields, questions, is_brief=is_brief
         )
         found: dict[int, Evidence] = {}
@@ -113,13 +114,13 @@ class Survey:
 
     def _lines_where(self, entry: Entry, unfit: Unfit) -> list[tuple[int, str]]:
         scan = Scan([entry], self._batch.warehouse, is_careful=True)
-        converter = Converter(scan.dialect, self._notations)
+        inquirer = Inquirer(scan.dialect, self._notations)
         most = self._batch.options.max_bad_records + 1
         found: list[tuple[int, str]] = []
         with closing(scan.selects()) as selects:
             for rows in selects:
                 found += scan.run(
-                    converter.misfits(rows, entry.fields, unfit.path, unfit.reading, most)
+                    inquirer.misfits(rows, entry.fields, unfit.path, unfit.reading, most)
                 )
                 if len(found) >= most:
                     break

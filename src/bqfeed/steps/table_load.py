@@ -40,6 +40,9 @@ class TableLoad:
         for arrival in arrivals:
             self._deliveries.setdefault(arrival.delivery, []).append(arrival)
         self._records: dict[str, Record] = {}
+        # By delivery, what its being held would depend on; and the paths that wait for a word.
+        self._contexts: dict[str, str] = {}
+        self._undecided: set[str] = set()
         # Whether a file changed or went while it was being read.
         self._is_stale = False
         self.rank_held = ""
@@ -86,23 +89,17 @@ class TableLoad:
 
     def _context(self, table: Table | None, memory: Memory, arrival: Arrival) -> str:
         """Everything, but its own content, that a file's being held may depend on."""
-        columns = [(field.name, field.type_text) for field in table.fields] if table else None
-        return self._contexts.get(
-            key := arrival.delivery if self._is_whole else ""
-        ) or self._contexts.setdefault(
-            key,
-            fingerprint(
-                self._task.definition,
-                columns,
-                memory,
-                [a.stamp for a in self._deliveries.get(key, ())] if self._is_whole else [],
-            ),
-        )
+        key = arrival.delivery if self._is_whole else ""
+        if key not in self._contexts:
+            columns = [(field.name, field.type_text) for field in table.fields] if table else None
+            parts = [a.stamp for a in self._deliveries.get(key, ())] if self._is_whole else []
+            self._contexts[key] = fingerprint(self._task.definition, columns, memory, parts)
+        return self._contexts[key]
 
     def _sort(self, target: Target, memory: Memory) -> tuple[list[Arrival], list[Record]]:
         """The pending files, and records that only bring the ledger up to date."""
         run, pending, notes = self._run, [], []
-        self._records, self._contexts = {}, dict[str, str]()
+        self._records, self._contexts = {}, {}
         for arrival in self._arrivals:
             arrival.stamp = arrival.stamp or self._stamp(arrival, target)
         # Another pattern's file has replaced the table since.

@@ -8,6 +8,7 @@ from bqfeed.ports import FILE, Staged, Warehouse
 from bqfeed.reading.conventions import Evidence
 from bqfeed.reading.conversion import Converter, carried
 from bqfeed.reading.headers import key_of
+from bqfeed.reading.inquiries import Inquirer
 from bqfeed.reading.plan import Plan, Planner, Unfitting
 from bqfeed.reading.staging import combined
 from bqfeed.schema import Field
@@ -71,7 +72,7 @@ def _plan(given: _QueryRows, rows: str, target: Target, warehouse: Warehouse) ->
             planner = Planner(target, [given])
             evidence: Evidence = {}
             if questions := planner.questions():
-                select, understand = Converter(warehouse.dialect, planner.notations).survey(
+                select, understand = Inquirer(warehouse.dialect, planner.notations).survey(
                     rows, given.fields, questions
                 )
                 found: list[Any] = warehouse.select(select)

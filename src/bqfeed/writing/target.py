@@ -13,6 +13,7 @@ from bqfeed.ledger import Detail, Ledger, Record, Scope
 from bqfeed.ports import Warehouse
 from bqfeed.reading.conversion import Converter, Kind, Path
 from bqfeed.reading.headers import key_of
+from bqfeed.reading.inquiries import Inquirer
 from bqfeed.schema import MANAGED, Field, Table, TableName, find
 from bqfeed.spec.models import Load, Writes
 from bqfeed.spec.resolved import Task
@@ -185,16 +186,15 @@ class Target:
 
     def _misfits(self, table: Table, path: Path, type: str) -> list[Any]:
         dialect = self._warehouse.dialect
-        converter = Converter(dialect, {})
         column = [(dialect.name(f.name), f) for f in table.fields if key_of(f.name) == path[0]]
         rows = (
             f"SELECT {column[0][0]}, 0 AS _bqfeed_row FROM {dialect.table(table.name)} AS"
             f" {columns.ROWS}"
         )
-        values = converter.scalars(
+        values = Inquirer(dialect, {}).scalars(
             rows, column, lambda at, text: [(1, text)] * (at == path), "_bqfeed_row"
         )
-        holds = converter.holds("v", Kind(type, is_lenient=type == "TIMESTAMP"))
+        holds = Converter(dialect, {}).holds("v", Kind(type, is_lenient=type == "TIMESTAMP"))
         return self._warehouse.select(
             f"SELECT v FROM ({values}) AS stored WHERE NOT {holds} LIMIT 1"
         )

@@ -16,7 +16,8 @@ from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
-from bqfeed.embedded.engine import Engine, reporting_errors
+from bqfeed.embedded.engine import Engine
+from bqfeed.embedded.failures import reporting_errors
 from bqfeed.local.googlesql.problems import MARK
 from bqfeed.local.googlesql.types import JSON, STRING, WORD, Type
 from bqfeed.local.googlesql.values import NULL, Value, constant, failure

@@ -1,0 +1,56 @@
+"""DuckDB's failures, as bqfeed's errors with their remedies."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+
+from bqfeed.errors import SYSTEM_HINTS, Error, OutOfMemory, QueryError
+
+_DAMAGE = r'Corrupt database file|not a valid DuckDB|enough bytes from file "[^"]*\.duckdb"'
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Raise DuckDB's failures as bqfeed's."""
+    try:
+        yield
+    except duckdb.OutOfMemoryException as error:
+        hint = "Allow more with `memory` on the environment in feeds.yaml, such as `memory: 2GB`."
+        raise OutOfMemory("The work needs more memory than it is allowed.", hint=hint) from error
+    except duckdb.InterruptException:
+        raise KeyboardInterrupt from None
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
+    except duckdb.Error as error:
+        raise _failure(error) from error
+
+
+def _failure(error: duckdb.Error) -> Error:
+    gist = gist_of(error)
+    for number, hint in SYSTEM_HINTS.items():
+        reason = os.strerror(number)
+        if reason in gist and (found := re.search(r'file \\?"([^"]+?)\\?": ', gist)):
+            return Error(f"{reason}: {found[1]}.", hint=hint)
+    if re.search(_DAMAGE, gist):
+        hint = (
+            "Restore .bqfeed/warehouse.duckdb from a backup. Or move .bqfeed away, and the next"
+            " run loads again the files that are still there."
+        )
+        return Error(f"The warehouse is damaged: {gist}", hint=hint)
+    if "Could not set lock" in gist:
+        return Error(gist, hint="Close the other program that has the warehouse open.")
+    # A file that has gone is for its reader to look into.
+    if isinstance(error, duckdb.IOException | duckdb.FatalException) and "No files" not in gist:
+        hint = "Check that the disk has room and that the project's folder can be written."
+        return Error(gist, hint=hint)
+    return QueryError(gist)
+
+
+def gist_of(error: Exception) -> str:
+    """The message without its class or its quotation of SQL that the user never wrote."""
+    return str(error).partition("Error: ")[2].partition("\n\nLINE ")[0].strip() or str(error)

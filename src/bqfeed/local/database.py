@@ -1,0 +1,87 @@
+"""The warehouse's DuckDB file, which one process holds at a time, and only while it works."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from bqfeed.embedded.dialect import DUCKDB
+from bqfeed.embedded.engine import Engine
+from bqfeed.local.catalog import STAGING_PREFIX
+from bqfeed.local.outside_writes import OutsideWrites, version_of
+from bqfeed.ports import PRIVATE
+from bqfeed.report import Observer
+from bqfeed.schema import TableName
+
+_HEADER_BYTES = 12 << 10
+
+
+class Database:
+    def __init__(
+        self, folder: Path, memory: int, observer: Observer, *, has_table_triggers: bool
+    ) -> None:
+        self._folder = folder
+        # What the engine is allowed when it opens.
+        self.memory = memory
+        self._observer = observer
+        self._has_table_triggers = has_table_triggers
+        self._lock = FileLock(folder / PRIVATE / "warehouse.lock")
+        self._engine: Engine | None = None
+        self.outside: OutsideWrites | None = None
+
+    def close(self) -> None:
+        if engine := self._engine:
+            outside, self._engine, self.outside = self.outside, None, None
+            with ExitStack() as stack:
+                stack.callback(self._lock.release)
+                if outside:
+                    stack.callback(outside.after_closing)
+                stack.callback(engine.close)
+                if outside:
+                    outside.before_closing()
+
+    def engine(self) -> Engine:
+        if self._engine is None:
+            self._wait_for_lock()
+            try:
+                self._engine = self._open()
+            except BaseException:
+                self._lock.release()
+                raise
+        return self._engine
+
+    def _wait_for_lock(self) -> None:
+        try:
+            self._lock.acquire(timeout=1, poll_interval=0.01)
+        except Timeout:
+            self._observer.notice(
+                "Waiting for another bqfeed command to finish with the warehouse."
+            )
+            self._lock.acquire(poll_interval=0.02)
+
+    def _open(self) -> Engine:
+        state = self._folder / PRIVATE
+        database = state / "warehouse.duckdb"
+        # A crash while DuckDB writes a new file's header would leave one that never opens.
+        unfinished = state / "warehouse.unfinished"
+        size = database.stat().st_size if database.exists() else None
+        if size is None or (size <= _HEADER_BYTES and unfinished.exists()):
+            unfinished.touch()
+            database.unlink(missing_ok=True)
+        version = version_of(database)
+        engine = Engine(database, memory=self.memory, spill=state / "spill")
+        unfinished.unlink(missing_ok=True)
+        engine.execute(f"SET file_search_path = {DUCKDB.text(str(self._folder))}")
+        abandoned = f"""
+            SELECT schema_name, table_name FROM duckdb_tables()
+            WHERE starts_with(table_name, '{STAGING_PREFIX}')"""
+        for dataset, name in engine.execute(abandoned):
+            engine.execute(f"DROP TABLE {DUCKDB.table(TableName(dataset, name))}")
+        if self._has_table_triggers:
+            self.outside = OutsideWrites(database, engine)
+            self.outside.notice(version)
+        return engine
+
+    def allow(self, memory: int) -> None:
+        if self._engine:
+            self._engine.allow(memory)
