@@ -47,7 +47,9 @@ class _Lent:
 class Engine:
     dialect = DUCKDB
 
-    def __init__(self, database: Path | None, *, memory: int, spill: Path) -> None:
+    def __init__(
+        self, database: Path | None, *, memory: int, spill: Path, is_read_only: bool = False
+    ) -> None:
         self._memory = memory
         self._least = min(memory, _LEAST_MEMORY)
         self._adjustments: dict[str, int] = {}
@@ -62,7 +64,7 @@ class Engine:
             "default_block_size": 64 << 10,
         }
         with reporting_errors():
-            self.connection = duckdb.connect(database or ":memory:", config=settings)
+            self.connection = duckdb.connect(database or ":memory:", is_read_only, config=settings)
         self.execute("""
             SET TimeZone = 'UTC'; SET Calendar = 'gregorian';
             SET enable_progress_bar = false""")

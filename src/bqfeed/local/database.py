@@ -13,8 +13,6 @@ from bqfeed.ports import PRIVATE
 from bqfeed.report import Observer
 from bqfeed.schema import TableName
 
-_HEADER_BYTES = 12 << 10
-
 
 class Database:
     def __init__(
@@ -26,6 +24,8 @@ class Database:
         self._observer = observer
         self._has_table_triggers = has_table_triggers
         self._lock = FileLock(folder / PRIVATE / "warehouse.lock")
+        # Stands while the file is open, and so after a crash.
+        self._in_use = folder / PRIVATE / "warehouse.open"
         self._engine: Engine | None = None
         self.outside: OutsideWrites | None = None
 
@@ -36,9 +36,13 @@ class Database:
                 stack.callback(self._lock.release)
                 if outside:
                     stack.callback(outside.after_closing)
-                stack.callback(engine.close)
+                stack.callback(self._close, engine)
                 if outside:
                     outside.before_closing()
+
+    def _close(self, engine: Engine) -> None:
+        engine.close()
+        self._in_use.unlink(missing_ok=True)
 
     def engine(self) -> Engine:
         if self._engine is None:
@@ -62,15 +66,16 @@ class Database:
     def _open(self) -> Engine:
         state = self._folder / PRIVATE
         database = state / "warehouse.duckdb"
-        # A crash while DuckDB writes a new file's header would leave one that never opens.
-        unfinished = state / "warehouse.unfinished"
-        size = database.stat().st_size if database.exists() else None
-        if size is None or (size <= _HEADER_BYTES and unfinished.exists()):
-            unfinished.touch()
-            database.unlink(missing_ok=True)
+        if self._in_use.exists():
+            from bqfeed.local.recovery import recover
+
+            recover(database, self.memory)
         version = version_of(database)
+        # Not sooner for a file that is there, or an earlier damage would look like a crash's.
+        if not database.exists():
+            self._in_use.touch()
         engine = Engine(database, memory=self.memory, spill=state / "spill")
-        unfinished.unlink(missing_ok=True)
+        self._in_use.touch()
         engine.execute(f"SET file_search_path = {DUCKDB.text(str(self._folder))}")
         abandoned = f"""
             SELECT schema_name, table_name FROM duckdb_tables()
