@@ -1,5 +1,7 @@
 """Looks everywhere for a feed's work, at little cost for each file that is done with."""
 
+from itertools import chain, islice
+
 from bqfeed.ledger import Scope
 from bqfeed.names import fill_table, match_path
 from bqfeed.run import Run
@@ -17,13 +19,13 @@ def swept(run: Run, pipeline: Pipeline) -> Wave:
     if pipeline.name in run.forced or not _takes_files_singly(pipeline):
         return watched(run, pipeline, None)
     (pattern,) = pipeline.files
-    blobs = list(run.store.list(pattern.prefix, deep=pattern.is_deep))
-    narrowed = None
-    if len(blobs) >= MANY_FILES:
+    listing = run.store.list(pattern.prefix, deep=pattern.is_deep)
+    blobs, narrowed = list(islice(listing, MANY_FILES)), None
+    if len(blobs) == MANY_FILES:
         targets = [_target(run, task) for task in pipeline.tasks]
         versions = run.ledger.versions_through(targets, pattern.prefix)
+        blobs = [b for b in chain(blobs, listing) if versions.get(b.path) != b.version]
         if any(versions.values()):
-            blobs = [blob for blob in blobs if versions.get(blob.path) != blob.version]
             unfinished = (path for path, version in versions.items() if not version)
             narrowed = Scope.of(*unfinished, *(blob.path for blob in blobs))
     matches = ((blob, match_path(pattern, blob.path)) for blob in blobs)
