@@ -5,9 +5,11 @@ The newest row about a target and an item is the truth about them.
 """
 
 import datetime as dt
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -193,13 +195,17 @@ class Ledger:
         return dict(rows)
 
     def history(self, feeds: Sequence[str], runs: int) -> list[Record]:
-        """The records of the latest runs, oldest first."""
+        """The records of the latest runs, oldest first, with only the detail that people see."""
         if not (table := self._found()):
             return []
         dialect = self._warehouse.dialect
         wanted = "step != ''" + (f" AND feed IN ({dialect.texts(feeds)})" if feeds else "")
+        # Most records are of files that loaded with nothing to tell, and most of each is detail.
+        notes = ", ".join(dialect.json_text("detail", key) for key in ("context", "rejected"))
+        is_plain = f"kind = 'file' AND outcome = 'done' AND COALESCE({notes}) IS NULL"
+        detail = f"CASE WHEN {is_plain} THEN '{{}}' ELSE detail END"
         return self._records(f"""
-            {self._select(table)} WHERE {wanted} AND run IN (
+            {self._select(table, detail)} WHERE {wanted} AND run IN (
                 SELECT run FROM {dialect.table(table.name)} WHERE {wanted}
                 GROUP BY run ORDER BY MAX(recorded_at) DESC LIMIT {runs})
             ORDER BY recorded_at, item""")
@@ -253,10 +259,10 @@ class Ledger:
                 transaction.create(new)
         return table
 
-    def _select(self, table: Table) -> str:
+    def _select(self, table: Table, detail: str = "detail") -> str:
         dialect = self._warehouse.dialect
-        columns = (dialect.micros(f.name) if f.type == "TIMESTAMP" else f.name for f in _COLUMNS)
-        return f"SELECT {', '.join(columns)} FROM {dialect.table(table.name)}"
+        columns = [dialect.micros(f.name) if f.type == "TIMESTAMP" else f.name for f in _COLUMNS]
+        return f"SELECT {', '.join(columns[:-1])}, {detail} FROM {dialect.table(table.name)}"
 
     def _condition(self, scope: Scope) -> str:
         text = self._warehouse.dialect.text
@@ -270,9 +276,12 @@ class Ledger:
         return " OR ".join(conditions)
 
     def _records(self, select: str) -> list[Record]:
-        decode = msgspec.json.Decoder(Detail).decode
+        decode = lru_cache(1)(msgspec.json.Decoder(Detail).decode)
         rows: list[Any] = self._warehouse.select(select)
-        return [Record(*row[:-1], detail=decode(row[-1])) for row in rows]  # type: ignore[misc]
+        for at, row in enumerate(rows):  # in place, so that a long result is not held twice
+            names = map(sys.intern, row[2:7])
+            rows[at] = Record(sys.intern(row[0]), row[1], *names, *row[7:9], detail=decode(row[9]))  # type: ignore[misc, arg-type]
+        return rows
 
 
 def _row(record: Record) -> tuple[Any, ...]:
