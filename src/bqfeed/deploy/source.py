@@ -15,6 +15,10 @@ _MAIN = '''\
 
 from functools import cache
 from pathlib import Path
+from threading import Lock
+
+# Requests that come together at a cold start must still share one worker.
+_STARTING = Lock()
 
 
 @cache
@@ -26,7 +30,9 @@ def _function():
 
 
 def handle(request):
-    return _function()(request)
+    with _STARTING:
+        function = _function()
+    return function(request)
 '''
 
 
