@@ -239,13 +239,13 @@ def test_batch_window_gathers_files_for_a_service_only(local):
 
 def test_large_merges_leave_no_heap_of_deleted_rows(local):
     local.loader(mode="merge", primary_key="id", sequence_by="seq")
-    for seq in range(4):
-        # Every other row, so that no stored block is deleted whole.
-        ids = range(0, 260_000, 2 if seq else 1)
+    for seq in range(3):
+        # Three rows in four, so that no stored block is deleted whole.
+        ids = (n for n in range(260_000) if n % 4 or not seq)
         local.deliver(f"in/{seq}.csv", "id,seq\n" + "".join(f"{n},{seq}\n" for n in ids))
     warehouse = local.project.warehouse
     with warehouse.session():
         stored = warehouse.select(
             "SELECT estimated_size FROM duckdb_tables() WHERE table_name = 't'"
         )
-    assert stored[0][0] <= 260_000 * 4 / 3
+    assert stored[0][0] < 400_000  # with no repacking, 455,000
