@@ -33,5 +33,5 @@ def connect(config: Config, observer: Observer) -> tuple[Store, Warehouse]:
         dataset=config.dataset,
         memory=memory,
         observer=observer,
-        has_table_triggers=any(feed.tables for feed in config.pipelines.values()),
+        has_table_triggers=any(feed.tables for feed in config.feeds.values()),
     )

@@ -9,8 +9,8 @@ from bqfeed.digest import fingerprint
 from bqfeed.errors import QueryError
 from bqfeed.ledger import Detail, Record, Scope
 from bqfeed.run import Run
-from bqfeed.spec import routines
-from bqfeed.spec.sqltext import statements_of, words_of
+from bqfeed.sqltext import routines
+from bqfeed.sqltext.words import statements_of, words_of
 
 _TARGET, _ITEM = "functions", "functions:installed"
 _LINE = re.compile(r"line (\d+)(, column \d+)?")

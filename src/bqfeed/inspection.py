@@ -17,7 +17,7 @@ from bqfeed.report import Observer, Problem, Report, StepResult
 from bqfeed.run import Run
 from bqfeed.runner import run_feeds
 from bqfeed.spec.models import Recipe
-from bqfeed.spec.resolved import SLOT_VARIABLES, Config, Pipeline, Task
+from bqfeed.spec.resolved import SLOT_VARIABLES, Config, Feed, Step
 from bqfeed.steps.arrivals import UNDECIDED
 from bqfeed.steps.each_value import source_query
 from bqfeed.triggers.schedule import slots_from
@@ -69,7 +69,7 @@ def _look(run: Run, feed: str) -> tuple[list[StepResult], list[Record]]:
 def status(run: Run, feeds: Sequence[str]) -> list[FeedStatus]:
     last_runs, found = run.ledger.last_runs(), []
     for name in feeds:
-        pipeline = run.config.pipelines[name]
+        feed = run.config.feeds[name]
         results, records = _look(run, name)
         problems: dict[str, list[Problem]] = {
             "failed": [p for result in results for p in result.problems],
@@ -79,19 +79,19 @@ def status(run: Run, feeds: Sequence[str]) -> list[FeedStatus]:
             problems[record.outcome] += filter(None, [record.detail.problem])
         pending = [result for result in results if result.outcome == "pending"]
         overdue = ""
-        if pipeline.options.expect:
+        if feed.options.expect:
             from bqfeed.alerts import overdue_text
 
-            overdue = overdue_text(run, pipeline)
+            overdue = overdue_text(run, feed)
         signs = (*problems.items(), ("overdue", overdue), ("pending", pending))
         states = [state for state, sign in signs if sign]
         found.append(
             FeedStatus(
                 feed=name,
-                trigger=pipeline.trigger_text,
+                trigger=feed.trigger_text,
                 state=states[0] if states else "ok",
                 last_run=last_runs.get(name),
-                next_slot=next(slots_from(pipeline, run.now), None) if pipeline.schedule else None,
+                next_slot=next(slots_from(feed, run.now), None) if feed.schedule else None,
                 pending=pending,
                 overdue=overdue,
                 held=list(dict.fromkeys(problems["held"])),
@@ -102,35 +102,33 @@ def status(run: Run, feeds: Sequence[str]) -> list[FeedStatus]:
 
 
 def check(run: Run) -> Check:
-    report = Check(status(run, list(run.config.pipelines)), list(run.config.warnings), [])
+    report = Check(status(run, list(run.config.feeds)), list(run.config.warnings), [])
     if run.config.environment.project:
         from bqfeed.deploy.manifest import deployment_state
 
         report.deployment = str(deployment_state(run.config, run.store))
-    for feed in report.feeds:
-        pipeline = run.config.pipelines[feed.feed]
-        for task in pipeline.tasks:
-            pending = [result for result in feed.pending if result.step == task.name]
+    for feed_name in report.feeds:
+        feed = run.config.feeds[feed_name.feed]
+        for step in feed.steps:
+            pending = [result for result in feed_name.pending if result.step == step.name]
             # With nothing pending, the query is still tested, on made-up values.
             for result in pending or (None,):
-                if task.sql or task.source_table:
+                if step.sql or step.source_table:
                     _estimate(
                         run,
-                        task,
-                        result.parameters if result else _made_up(run, pipeline),
+                        step,
+                        result.parameters if result else _made_up(run, feed),
                         result,
                         report,
                     )
     return report
 
 
-def _made_up(run: Run, pipeline: Pipeline) -> Values:
-    if not pipeline.is_watching:
+def _made_up(run: Run, feed: Feed) -> Values:
+    if not feed.is_watching:
         return dict(zip(SLOT_VARIABLES, (run.now.date(), run.now), strict=True))
     variables = [
-        variable
-        for pattern in (*pipeline.files, *pipeline.tables)
-        for variable in pattern.variables
+        variable for pattern in (*feed.files, *feed.tables) for variable in pattern.variables
     ]
     return {
         v.name: "0"
@@ -143,21 +141,21 @@ def _made_up(run: Run, pipeline: Pipeline) -> Values:
 
 
 def _estimate(
-    run: Run, task: Task, values: Values, result: StepResult | None, report: Check
+    run: Run, step: Step, values: Values, result: StepResult | None, report: Check
 ) -> None:
-    sql = source_query(task, values, run.config.dataset)
+    sql = source_query(step, values, run.config.dataset)
     try:
-        if isinstance(task.options, Recipe):
-            from bqfeed.recipes.compiling import Compiler
+        if isinstance(step.options, Recipe):
+            from bqfeed.steps.recipe.compiling import Compiler
 
-            sql, estimate = Compiler(run, task, values, may_read=False).check()
+            sql, estimate = Compiler(run, step, values, may_read=False).check()
         else:
             with run.warehouse.session(), with_functions(run, sql) as ready:
                 estimate = run.warehouse.estimate(ready, run.parameters(values))
         if result:
             result.billed = estimate.bytes
     except QueryError as error:
-        problem = Problem.of(error, task.location)
+        problem = Problem.of(error, step.location)
         # An earlier step, or the installing of `functions`, may yet make what it lacks.
         if not error.is_missing_object:
             report.problems += [problem] * (problem not in report.problems)
@@ -169,13 +167,13 @@ def _estimate(
 
 def troubles(run: Run, what: Sequence[str]) -> list[tuple[str, Record]]:
     """Held and failed records, each with its feed. `what` holds feeds, paths and patterns."""
-    found = [(feed, record) for feed in run.config.pipelines for record in _look(run, feed)[1]]
+    found = [(feed, record) for feed in run.config.feeds for record in _look(run, feed)[1]]
     chosen = [] if what else found
     for wanted in what:
         path = wanted.removeprefix("./")
         pattern = Pattern.parse(path.replace("{", "{{").replace("}", "}}"))
         matches = [(f, r) for f, r in found if wanted == f or pattern.match(r.item) is not None]
-        if not matches and wanted not in run.config.pipelines:
+        if not matches and wanted not in run.config.feeds:
             raise ConfigError(
                 f'"{wanted}" is neither a feed nor a file that is held or failed.',
                 hint="`bqfeed status` lists them.",
@@ -212,25 +210,21 @@ def check_path(config: Config, path: str) -> PathCheck:
     if (config.folder / path).resolve().is_relative_to(config.folder):
         path = (config.folder / path).resolve().relative_to(config.folder).as_posix()
     takers, misses = [], {}
-    for pipeline in config.pipelines.values():
-        patterns = {
-            str(p): p for p in (*pipeline.files, *(task.files for task in pipeline.tasks)) if p
-        }
+    for feed in config.feeds.values():
+        patterns = {str(p): p for p in (*feed.files, *(step.files for step in feed.steps)) if p}
         for text, pattern in patterns.items():
             pattern = _matchable(pattern)
             if (values := match_path(pattern, path)) is None:
-                misses[f"{pipeline.name} takes {text}: {_why_not(pattern, path)}"] = (
-                    SequenceMatcher(None, text, path).ratio()
-                )
+                misses[f"{feed.name} takes {text}: {_why_not(pattern, path)}"] = SequenceMatcher(
+                    None, text, path
+                ).ratio()
                 continue
             tables = [
-                str(task.tables[0].bind(values))
-                for task in pipeline.tasks
-                if str(task.files) == text
+                str(step.tables[0].bind(values)) for step in feed.steps if str(step.files) == text
             ]
             takers.append(
                 Taker(
-                    pipeline.name,
+                    feed.name,
                     text,
                     {name: str(value) for name, value in values.items()},
                     tables,

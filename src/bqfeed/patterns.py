@@ -101,11 +101,11 @@ class Pattern:
 
     def match(self, name: str) -> dict[str, Value] | None:
         """The variables' values if the whole name matches."""
-        regex, slots = self._matcher
+        regex, groups = self._matcher
         if not (found := regex.fullmatch(name)):
             return None
         pieces: dict[str, dict[str, str]] = {}
-        for (variable, directive), text in zip(slots, found.groups(), strict=True):
+        for (variable, directive), text in zip(groups, found.groups(), strict=True):
             if pieces.setdefault(variable, {}).setdefault(directive, text) != text:
                 return None
         try:
@@ -115,23 +115,23 @@ class Pattern:
 
     @cached_property
     def _matcher(self) -> tuple[re.Pattern[str], list[tuple[str, str]]]:
-        regex, slots = "", []
+        regex, groups = "", []
         for part in self.parts:
             if isinstance(part, Wildcard):
                 regex += _WILDCARDS[part.text]
             elif isinstance(part, Variable) and not part.format:
                 regex += "([^/]+)"
-                slots.append((part.name, ""))
+                groups.append((part.name, ""))
             elif isinstance(part, Variable):
                 for directive, literal in _format_pieces(part.format):
                     regex += f"([0-9]{{{_DIGITS[directive]}}})" if directive else re.escape(literal)
-                    slots += [(part.name, directive)] if directive else []
+                    groups += [(part.name, directive)] if directive else []
             elif isinstance(part, str):
                 # Some programs write ORDERS.CSV.
                 last = part is self.parts[-1] and not self.is_literal
                 stem, dot, extension = part.partition(".") if last else (part, "", "")
                 regex += re.escape(stem + dot) + f"(?i:{re.escape(extension)})"
-        return re.compile(regex, re.DOTALL), slots
+        return re.compile(regex, re.DOTALL), groups
 
     def loosened(self) -> "Pattern":
         """With any text allowed where a date stands."""

@@ -70,17 +70,15 @@ class Project:
 
     def _feeds(self, names: Iterable[str]) -> list[str]:
         for name in names:
-            if name not in self.config.pipelines:
+            if name not in self.config.feeds:
                 raise ConfigError(
-                    f'There is no feed "{name}".', hint=suggest(name, self.config.pipelines)
+                    f'There is no feed "{name}".', hint=suggest(name, self.config.feeds)
                 )
         return list(names)
 
     @property
     def _triggered(self) -> list[str]:
-        return [
-            name for name, pipeline in self.config.pipelines.items() if pipeline.options.trigger
-        ]
+        return [name for name, feed in self.config.feeds.items() if feed.options.trigger]
 
     def run(self, *feeds: str, force: bool = False) -> Report:
         """Do the pending work of these feeds, or of all with a trigger, and what that sets off.
@@ -122,29 +120,32 @@ class Project:
         ) as run:
             return _answer(run, names)
 
-    def backfill(self, feed: str, first: dt.date, last: dt.date, *, force: bool = False) -> Report:
+    def backfill(
+        self, feed_name: str, first: dt.date, last: dt.date, *, force: bool = False
+    ) -> Report:
         """Run a feed for its slots, tables or files of these days. What is done stays done."""
-        pipeline = self.config.pipelines[self._feeds([feed])[0]]
+        feed = self.config.feeds[self._feeds([feed_name])[0]]
         if last < first:
             raise ConfigError(f"The last day, {last}, is before the first, {first}.")
         dated = any(
             variable.format
-            for pattern in (*pipeline.files, *pipeline.tables)
+            for pattern in (*feed.files, *feed.tables)
             for variable in pattern.variables
         )
-        if not (
-            dated if pipeline.is_watching else any(task.reads_by_trigger for task in pipeline.tasks)
-        ):
+        if not (dated if feed.is_watching else any(step.reads_by_trigger for step in feed.steps)):
             hint = (
                 "Use run_date or run_time in a url, `from` or SQL, or a date such as {day:%Y%m%d}"
                 " in the trigger."
             )
             raise ConfigError(
-                f"The feed {feed} does the same whatever the day, so there is nothing to backfill.",
+                f"The feed {feed_name} does the same whatever the day, so there is nothing to"
+                " backfill.",
                 hint=hint,
             )
-        with self.working(forced=frozenset([feed] if force else ())) as run:
-            return _answer(run, [feed], start=lambda feed: backfill(feed, run, first, last))
+        with self.working(forced=frozenset([feed_name] if force else ())) as run:
+            return _answer(
+                run, [feed_name], start=lambda feed_name: backfill(feed_name, run, first, last)
+            )
 
     def load(
         self, source: str, table: str, *, save: str = "", schedule: str = "", **options: Any
@@ -180,7 +181,7 @@ class Project:
         from bqfeed.inspection import status
 
         with self.working(is_dry=True) as run:
-            return status(run, self._feeds(feeds) or list(self.config.pipelines))
+            return status(run, self._feeds(feeds) or list(self.config.feeds))
 
     def check(self) -> Check:
         """The project's warnings and pending work, with its SQL tested and priced."""
@@ -230,7 +231,7 @@ def _answer(run: Run, feeds: Collection[str], **how: Any) -> Report:
 
 
 def _alert(run: Run, feeds: Collection[str]) -> None:
-    if any(feed.options.notify or feed.options.expect for feed in run.config.pipelines.values()):
+    if any(feed.options.notify or feed.options.expect for feed in run.config.feeds.values()):
         from bqfeed.alerts import send_alerts
 
         send_alerts(run, feeds)

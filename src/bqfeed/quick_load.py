@@ -53,10 +53,10 @@ def prepare(
             load.setdefault("files", "all")
         trigger = {"schedule": schedule} if schedule else {"file": path}
         steps = [{"load": {"from": path, **load} if schedule else load}]
-    feed = {"trigger": trigger, "steps": steps} if trigger else {"steps": steps}
+    feed_name = {"trigger": trigger, "steps": steps} if trigger else {"steps": steps}
     name = save or "load"
     text = read_text(config.folder, FILE, is_optional=True)
-    text = _with_feed(text, name, feed, is_alone=not save)
+    text = _with_feed(text, name, feed_name, is_alone=not save)
     try:
         changed = read_config(config.folder, config.env, text)
     except InvalidProject as error:
@@ -67,11 +67,11 @@ def prepare(
         with reporting_system_errors(FILE):
             FolderStore(config.folder).put(FILE, [text.encode()])
         return changed, name
-    pipeline = changed.pipelines[name]
-    for task in pipeline.tasks:
-        task.location = ""
+    feed = changed.feeds[name]
+    for step in feed.steps:
+        step.location = ""
     if outside:
-        pipeline.files, pipeline.tasks[0].files = (outside,), outside
+        feed.files, feed.steps[0].files = (outside,), outside
     return changed, name
 
 

@@ -89,7 +89,7 @@ def text_of(value: Any) -> str:
         text = str(value.replace(tzinfo=None))
         return (text.rstrip("0") if "." in text else text) + (" UTC" if value.tzinfo else "")
     if hasattr(value, "nanoseconds"):  # an INTERVAL, as Arrow gives it
-        from bqfeed.local.googlesql.runtime.intervals import to_text
+        from bqfeed.googlesql.runtime.intervals import to_text
 
         return to_text(value)
     if isinstance(value, bytes):

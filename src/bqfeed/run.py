@@ -17,7 +17,7 @@ from bqfeed.patterns import Values
 from bqfeed.ports import Store, Warehouse
 from bqfeed.report import Observer, Outcome, Problem, Report, StepResult
 from bqfeed.schema import TableName
-from bqfeed.spec.resolved import Config, Task
+from bqfeed.spec.resolved import Config, Step
 
 T = TypeVar("T")
 
@@ -73,18 +73,18 @@ class Run:
         if self._since > self.deadline:
             raise OutOfTime
 
-    def tell(self, task: Task, outcome: Outcome, **facts: Any) -> None:
+    def tell(self, step: Step, outcome: Outcome, **facts: Any) -> None:
         seconds, self._since = time.monotonic() - self._since, time.monotonic()
         result = StepResult(
-            feed=task.feed, step=task.name, outcome=outcome, seconds=round(seconds, 3), **facts
+            feed=step.feed, step=step.name, outcome=outcome, seconds=round(seconds, 3), **facts
         )
         self.report.results.append(result)
         self.observer.result(result)
 
-    def tell_failure(self, task: Task, error: Error, **facts: Any) -> None:
-        problems = [Problem.of(error, task.location)]
+    def tell_failure(self, step: Step, error: Error, **facts: Any) -> None:
+        problems = [Problem.of(error, step.location)]
         self.tell(
-            task, "failed", problems=problems, transient=isinstance(error, TransientError), **facts
+            step, "failed", problems=problems, transient=isinstance(error, TransientError), **facts
         )
 
     def wake_at(self, moment: dt.datetime) -> None:
@@ -92,7 +92,7 @@ class Run:
 
     def record(
         self,
-        task: Task,
+        step: Step,
         target: str,
         item: str,
         kind: str,
@@ -101,7 +101,7 @@ class Run:
         rows: int = 0,
     ) -> Record:
         return Record(
-            target, item, kind, outcome, task.feed, task.name, self.id, rows, detail=detail
+            target, item, kind, outcome, step.feed, step.name, self.id, rows, detail=detail
         )
 
     def tries_again(self, record: Record, context: str) -> bool:

@@ -15,7 +15,7 @@ from bqfeed.patterns import rank
 from bqfeed.report import Report
 from bqfeed.run import Events, OutOfTime, Run
 from bqfeed.spec.models import Fetch, Load
-from bqfeed.spec.resolved import Pipeline, Task
+from bqfeed.spec.resolved import Feed, Step
 from bqfeed.steps.each_value import EachValue, Job, identities, standing_scope
 from bqfeed.steps.load import LoadStep
 from bqfeed.triggers.cause import Cause, Wave
@@ -31,7 +31,7 @@ def run_feeds(
     No feed can set off an earlier one, so one pass does everything. `start` stands in for the
     triggers of the named feeds.
     """
-    feeds = [FeedRun(run, pipeline) for pipeline in run.config.pipelines.values()]
+    feeds = [FeedRun(run, feed) for feed in run.config.feeds.values()]
     try:
         with run.warehouse.session({"run": run.id}, deadline=run.deadline):
             for feed in feeds:
@@ -42,7 +42,7 @@ def run_feeds(
                     continue
                 if feed.name in names:
                     feed.guarded(lambda feed=feed: start(feed) if start else feed.answer(None))  # type: ignore[misc]
-                elif feed.pipeline.is_watching and (run.events.paths or run.events.tables):
+                elif feed.feed.is_watching and (run.events.paths or run.events.tables):
                     feed.guarded(lambda feed=feed: feed.answer(run.events))  # type: ignore[misc]
     except OutOfTime:
         run.report.finished = False
@@ -51,15 +51,13 @@ def run_feeds(
 
 
 class FeedRun:
-    def __init__(self, run: Run, pipeline: Pipeline) -> None:
+    def __init__(self, run: Run, feed: Feed) -> None:
         self._run = run
-        self.pipeline = pipeline
-        self.name = pipeline.name
-        self._task = pipeline.tasks[0]
-        self._downloads = list(
-            takewhile(lambda task: isinstance(task.options, Fetch), pipeline.tasks)
-        )
-        self.is_download = len(self._downloads) == len(pipeline.tasks)
+        self.feed = feed
+        self.name = feed.name
+        self._step = feed.steps[0]
+        self._downloads = list(takewhile(lambda step: isinstance(step.options, Fetch), feed.steps))
+        self.is_download = len(self._downloads) == len(feed.steps)
 
     def guarded(self, work: Callable[[], None]) -> None:
         """Starting again is always safe, since finished work is in the ledger."""
@@ -67,78 +65,78 @@ class FeedRun:
             with reporting_system_errors():
                 self._run.persist(work)
         except Error as error:
-            self._run.tell_failure(self._task, error)
+            self._run.tell_failure(self._step, error)
 
     def note_birth(self) -> None:
-        for pattern in self.pipeline.tables:
-            birth_of(self._run, self.pipeline, pattern)
+        for pattern in self.feed.tables:
+            birth_of(self._run, self.feed, pattern)
 
     def answer(self, events: Events | None) -> None:
-        if not self.pipeline.is_watching:
+        if not self.feed.is_watching:
             return self._answer_slots()
-        run, pipeline = self._run, self.pipeline
-        wave = watched(run, pipeline, events) if events else swept(run, pipeline)
-        if events and wave.causes and pipeline.options.batch_window:
-            wave = swept(run, pipeline)  # with the files that have been waiting
+        run, feed = self._run, self.feed
+        wave = watched(run, feed, events) if events else swept(run, feed)
+        if events and wave.causes and feed.options.batch_window:
+            wave = swept(run, feed)  # with the files that have been waiting
         if self.name in self._run.forced and wave.causes:
             latest = max(wave.causes, key=lambda cause: rank(cause.values, cause.item))
             wave = replace(
                 wave, causes=[replace(c, is_forced=True) if c is latest else c for c in wave.causes]
             )
         if wave.causes or events is None:
-            self.take(wave, self.pipeline.tasks)
+            self.take(wave, self.feed.steps)
 
-    def take(self, wave: Wave, tasks: list[Task]) -> list[Cause]:
+    def take(self, wave: Wave, steps: list[Step]) -> list[Cause]:
         """Returns the causes that came through all of the steps."""
         run = self._run
         scope = Scope()
-        for task in tasks:
-            scope |= standing_scope(run, task)
+        for step in steps:
+            scope |= standing_scope(run, step)
         run.ledger.expect(scope)
         results = run.report.results
         first = len(results)
-        for task in tasks:
-            is_idle = not wave.causes and not isinstance(task.options, Load)
-            if is_idle or self._is_beyond_last_step(task):
+        for step in steps:
+            is_idle = not wave.causes and not isinstance(step.options, Load)
+            if is_idle or self._is_beyond_last_step(step):
                 return []
-            self._task, told = task, len(results)
+            self._step, told = step, len(results)
             run.start_step()
-            billed = getattr(task.options, "maximum_bytes_billed", None)
+            billed = getattr(step.options, "maximum_bytes_billed", None)
             with run.warehouse.session(
-                {"feed": self.name, "step": task.name}, maximum_bytes_billed=billed
+                {"feed": self.name, "step": step.name}, maximum_bytes_billed=billed
             ):
-                causes = self._step(task)(wave)
+                causes = self._doer(step)(wave)
             is_fired = told > first or any(cause.kind == "slot" for cause in wave.causes)
             if len(results) == told and is_fired and causes and not run.is_dry:
                 run.tell(
-                    task, "unchanged", target=str(task.path or "".join(map(str, task.tables[:1])))
+                    step, "unchanged", target=str(step.path or "".join(map(str, step.tables[:1])))
                 )
             wave = replace(wave, causes=causes)
         return wave.causes
 
-    def _is_beyond_last_step(self, task: Task) -> bool:
-        names, last = [each.name for each in self.pipeline.tasks], self._run.last_step
-        return last in names and names.index(task.name) > names.index(last)
+    def _is_beyond_last_step(self, step: Step) -> bool:
+        names, last = [each.name for each in self.feed.steps], self._run.last_step
+        return last in names and names.index(step.name) > names.index(last)
 
-    def _step(self, task: Task) -> Callable[[Wave], list[Cause]]:
-        if isinstance(task.options, Load):
-            return LoadStep(self._run, self.pipeline, task)
+    def _doer(self, step: Step) -> Callable[[Wave], list[Cause]]:
+        if isinstance(step.options, Load):
+            return LoadStep(self._run, self.feed, step)
 
         def perform(job: Job) -> None:
             # Imported only when there is work, since their libraries are slow to load.
-            kind = task.options.kind
+            kind = step.options.kind
             getattr(import_module(f"bqfeed.steps.{kind}"), kind)(job)
 
-        return EachValue(self._run, task, perform)
+        return EachValue(self._run, step, perform)
 
     def _answer_slots(self) -> None:
         from bqfeed.triggers.schedule import Slots, cause_of
 
-        run, slots = self._run, Slots(self._run, self.pipeline)
+        run, slots = self._run, Slots(self._run, self.feed)
         is_forced = self.name in run.forced
         due = slots.due(with_latest=is_forced or run.is_dry or bool(run.retried))
         for slot in due:
-            cause = cause_of(self.pipeline, slot, is_new=slots.is_new(slot) and not run.is_dry)
+            cause = cause_of(self.feed, slot, is_new=slots.is_new(slot) and not run.is_dry)
             cause = replace(cause, is_forced=is_forced and slot == due[-1])
             if run.is_dry:
                 self._look_at_slot(cause, is_finished=slots.is_finished(slot))
@@ -150,7 +148,7 @@ class FeedRun:
             )
             slots.start(slot)
             causes = self.take(Wave([cause]), self._downloads) if self._downloads else [cause]
-            rest = self.pipeline.tasks[len(self._downloads) :]
+            rest = self.feed.steps[len(self._downloads) :]
             if causes and rest and not (settled and settled == self._state(cause)):
                 causes = self.take(Wave(causes), rest)
             is_finished = bool(causes) or self._is_only_held(cause)
@@ -158,49 +156,49 @@ class FeedRun:
 
     def _look_at_slot(self, cause: Cause, *, is_finished: bool) -> None:
         """A finished slot owes nothing, but its loads may have files that wait for the next."""
-        loads = [task for task in self.pipeline.tasks if isinstance(task.options, Load)]
-        for tasks in [[load] for load in loads] if is_finished else [self.pipeline.tasks]:
-            self.take(Wave([cause]), tasks)
+        loads = [step for step in self.feed.steps if isinstance(step.options, Load)]
+        for steps in [[load] for load in loads] if is_finished else [self.feed.steps]:
+            self.take(Wave([cause]), steps)
 
     def _is_only_held(self, cause: Cause) -> bool:
         """Whether the slot stopped at a held file that every later slot will look at too."""
         last = self._run.report.results[-1:]
-        is_general = isinstance(self._task.options, Load) and not self._task.reads_by_trigger
+        is_general = isinstance(self._step.options, Load) and not self._step.reads_by_trigger
         return is_general and [(result.feed, result.outcome) for result in last] == [
             (self.name, "held")
         ]
 
     def _state(self, cause: Cause) -> str:
         """All that the steps after a feed's downloads depend on, if they depend on nothing else."""
-        run, rest = self._run, self.pipeline.tasks[len(self._downloads) :]
-        paths = [task.path for task in self._downloads if task.path]
-        loads_others = any(task.files and str(task.files) not in map(str, paths) for task in rest)
+        run, rest = self._run, self.feed.steps[len(self._downloads) :]
+        paths = [step.path for step in self._downloads if step.path]
+        loads_others = any(step.files and str(step.files) not in map(str, paths) for step in rest)
         if (
             not (paths and rest)
             or loads_others
-            or any(task.uses or isinstance(task.options, Fetch) for task in rest)
+            or any(step.uses or isinstance(step.options, Fetch) for step in rest)
         ):
             return ""
         tables = [
             identities(
                 run,
-                task,
-                [run.warehouse.locate(fill_table(task.tables[0], {}, run.config.dataset))],
+                step,
+                [run.warehouse.locate(fill_table(step.tables[0], {}, run.config.dataset))],
             )
-            for task in rest
-            if getattr(task.options, "table", "") and task.tables[0].is_literal
+            for step in rest
+            if getattr(step.options, "table", "") and step.tables[0].is_literal
         ]
         blobs = [run.store.stat(fill_path(path, cause.values)) for path in paths]
         return fingerprint(
-            blobs, [list(found.values()) for found in tables], [task.definition for task in rest]
+            blobs, [list(found.values()) for found in tables], [step.definition for step in rest]
         )
 
 
-def backfill(feed: FeedRun, run: Run, first: dt.date, last: dt.date) -> None:
+def backfill(walk: FeedRun, run: Run, first: dt.date, last: dt.date) -> None:
     """Take a feed through its slots, tables or files of these days, both included."""
-    pipeline, is_forced = feed.pipeline, feed.name in run.forced
-    if pipeline.is_watching:
-        causes = watched(run, pipeline, None, with_old_tables=True).causes
+    feed, is_forced = walk.feed, walk.name in run.forced
+    if feed.is_watching:
+        causes = watched(run, feed, None, with_old_tables=True).causes
     else:
         from bqfeed.triggers.schedule import cause_of, slots_from
 
@@ -208,8 +206,8 @@ def backfill(feed: FeedRun, run: Run, first: dt.date, last: dt.date) -> None:
         start = dt.datetime.combine(first, dt.time(), dt.UTC) - dt.timedelta(days=1)
         end = min(run.now, dt.datetime.combine(last, dt.time(), dt.UTC) + dt.timedelta(days=2))
         causes = [
-            cause_of(pipeline, slot)
-            for slot in takewhile(lambda slot: slot <= end, slots_from(pipeline, start))
+            cause_of(feed, slot)
+            for slot in takewhile(lambda slot: slot <= end, slots_from(feed, start))
         ]
     chosen = [
         replace(c, is_forced=is_forced)
@@ -220,7 +218,7 @@ def backfill(feed: FeedRun, run: Run, first: dt.date, last: dt.date) -> None:
     done = 0
     with run.observer.progress(feed.name, len(chosen), lambda: done, unit="run"):
         for cause in chosen:
-            feed.take(Wave([cause]), pipeline.tasks)
+            walk.take(Wave([cause]), feed.steps)
             done += 1
 
 

@@ -37,7 +37,7 @@ def at(text):
 )
 def test_when_a_feed_is_overdue(local, expect, arrived, now, is_overdue):
     local.define({"f": LOADS | {"expect": expect}})
-    pipeline = local.project.config.pipelines["f"]
+    pipeline = local.project.config.feeds["f"]
     assert bool(silence(pipeline, Memory(arrived=at(arrived)), at(now))) == is_overdue
 
 

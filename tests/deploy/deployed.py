@@ -45,7 +45,7 @@ def table_event(site, table, dataset="main"):
 
 def in_process(site):
     """Sends a body to a function of its own, as a new instance would be, and gives the reply."""
-    from bqfeed.gcp.function import Function
+    from bqfeed.function import Function
 
     function = Function(site.folder, site.env)
 

@@ -13,7 +13,7 @@ def test_requests_at_a_cold_start_share_one_function(local, monkeypatch):
         def __call__(self, request):
             return self
 
-    monkeypatch.setattr("bqfeed.gcp.function.Function", Function)
+    monkeypatch.setattr("bqfeed.function.Function", Function)
     local.write("main.py", function_source(local.project.config, "")["main.py"].decode())
     handle = runpy.run_path(str(local.folder / "main.py"))["handle"]
     with ThreadPoolExecutor(4) as pool:

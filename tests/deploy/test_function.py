@@ -74,7 +74,7 @@ def test_the_redelivery_after_a_crash_answers_for_those_acknowledged(site, wakes
     def killed():
         assert in_process(site)(second).status == 200
         # A process that is killed releases nothing.
-        patch.setattr("bqfeed.gcp.function.inbox.Inbox.release", lambda *_: None)
+        patch.setattr("bqfeed.function.inbox.Inbox.release", lambda *_: None)
         raise SystemExit
 
     wakes.before.append(killed)
@@ -157,7 +157,7 @@ def test_a_batch_window_keeps_one_event_as_its_timer(site, wakes, monkeypatch):
     later = dt.datetime.now(dt.UTC) + dt.timedelta(minutes=11)
     clock = SimpleNamespace(time=later.timestamp, monotonic=time.monotonic)
     for module in ("inbox", "worker"):
-        monkeypatch.setattr(f"bqfeed.gcp.function.{module}.time", clock)
+        monkeypatch.setattr(f"bqfeed.function.{module}.time", clock)
     monkeypatch.setitem(Project.__init__.__kwdefaults__, "clock", lambda: later)
     assert in_process(site)(first).status == 200
     assert len(wakes.calls) == 2

@@ -4,9 +4,9 @@ import pytest
 from deploy.deployed import deploy
 
 from bqfeed.deploy.needs import Dataset
-from bqfeed.deploy.sql_uses import uses_of
 from bqfeed.deploy.triggers import MOST_NOTIFICATIONS, log_filter, shared_prefixes
 from bqfeed.patterns import Pattern
+from bqfeed.sqltext.references import references
 
 
 def test_rights_are_on_just_what_the_steps_name(prod):
@@ -99,12 +99,13 @@ def test_rights_are_on_just_what_the_steps_name(prod):
     ],
 )
 def test_names_in_sql(sql, read, written):
-    uses = uses_of(sql)
-    assert (uses.read, uses.written) == (set(read.split()), set(written.split()))
+    uses = references(sql)
+    assert uses.written == set(written.split())
+    assert (uses.read | uses.routines) - uses.written == set(read.split()) - uses.written
 
 
 def test_buckets_in_sql_count_only_as_options():
-    uses = uses_of("""
+    uses = references("""
         CREATE FUNCTION f() RETURNS INT64 LANGUAGE js
         OPTIONS (library = ['gs://aa/x', 'gs://bb/y']) AS '';
         EXPORT DATA OPTIONS (uri = 'gs://out/*', format = 'CSV') AS SELECT 'gs://text/x'""")

@@ -16,8 +16,8 @@ from serving.daemons import serving
 
 from bqfeed.cli.arguments import parser
 from bqfeed.console.app import create_app
+from bqfeed.function.workflows import tallies
 from bqfeed.gcp.events import read_call
-from bqfeed.gcp.function.workflows import tallies
 
 # tests/recipes runs every block of these, and fails on one that it does not know.
 RUN_ELSEWHERE = ("docs/functions.md", "docs/python-step.md", "docs/recipes.md", "docs/sql.md")

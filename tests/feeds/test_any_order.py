@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 from crashes import POINTS, crashing
 
-from bqfeed.writing import merge
+from bqfeed.writing.modes import merge
 
 KEYED = {"primary_key": "id", "sequence_by": "seq", "delete_when": "op = 'D'"}
 MODES = {

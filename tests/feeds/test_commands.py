@@ -57,7 +57,7 @@ def test_load_saves_a_url_as_a_scheduled_feed(site, web):
         )
     assert site.rows("SELECT * FROM other.counties") == [("06037", 1)]
     assert (site.folder / "feeds.yaml").read_text().startswith("# Mine.\n")
-    assert site.project.config.pipelines["covid"].schedule == "0 6 * * *"
+    assert site.project.config.feeds["covid"].schedule == "0 6 * * *"
     assert site.run().results == []
 
 
@@ -211,7 +211,7 @@ def test_a_slow_download_shows_a_bar_on_a_terminal(local, web):
         ("parser().format_help()", {"bqfeed.spec.models", "msgspec"}),
         (
             "parser(['-C', 'test', 'run']); read_config(Path(sys.argv[1]), 'local')",
-            {"bqfeed.cli.serve", "bqfeed.spec.routines", "bqfeed.spec.columns", "bqfeed.exporting"},
+            {"bqfeed.cli.serve", "bqfeed.sqltext.routines", "bqfeed.declared", "bqfeed.exporting"},
         ),
     ],
     ids=["help", "plain load"],

@@ -17,7 +17,7 @@ def site(site, monkeypatch):
 
 def looked_at(site):
     with site.project.working() as run:
-        return sorted(cause.item for cause in sweep.swept(run, run.config.pipelines["f"]).causes)
+        return sorted(cause.item for cause in sweep.swept(run, run.config.feeds["f"]).causes)
 
 
 def test_new_changed_and_held_files_are_looked_at(site):
@@ -40,7 +40,7 @@ def test_a_dropped_table_is_loaded_again(site):
 def test_a_step_that_is_owed_to_a_deleted_file_still_runs(site):
     site.land("in/b.csv", "id\n2\n")
     project = site.project
-    project.wake(paths=["in/b.csv"], last_step=project.config.pipelines["f"].tasks[0].name)
+    project.wake(paths=["in/b.csv"], last_step=project.config.feeds["f"].steps[0].name)
     site.remove("in/b.csv")
     assert list(site.files("out")) == ["out/a.csv"]
     site.run()

@@ -1,9 +1,9 @@
 import pytest
 
+from bqfeed.embedded.catalog import Catalog
 from bqfeed.embedded.engine import DEFAULT_MEMORY, Engine
 from bqfeed.errors import QueryError
-from bqfeed.local.catalog import Catalog
-from bqfeed.local.googlesql import Translator, explain
+from bqfeed.googlesql import Translator, explain
 from bqfeed.local.store import FolderStore
 
 

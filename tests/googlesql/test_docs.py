@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from bqfeed.local.googlesql import functions
-from bqfeed.local.googlesql.queries.calls import OPERATORS
+from bqfeed.googlesql import functions
+from bqfeed.googlesql.queries.calls import OPERATORS
 
 TESTS = Path(__file__).parent
 PAGE = TESTS.parents[1] / "docs" / "sql.md"

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from bqfeed.local.googlesql import javascript
+from bqfeed.googlesql import javascript
 
 
 @pytest.mark.parametrize(

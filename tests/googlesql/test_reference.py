@@ -4,7 +4,7 @@ import pytest
 from googlesql import reference
 
 from bqfeed.errors import QueryError
-from bqfeed.local.googlesql import bridge
+from bqfeed.googlesql import bridge
 
 # What would give away that a message is about the translation.
 TRANSLATED = re.compile(r"\b_[cv][0-9a-f]+\b|bqfeed_|VARCHAR\b[^.]|BIGINT|DOUBLE|Python|lambda")

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from bqfeed.local.catalog import STAGING_PREFIX
+from bqfeed.embedded.catalog import STAGING_PREFIX
 from bqfeed.schema import Partitioning, TableName
 
 ORDERS = TableName("shop", "orders")

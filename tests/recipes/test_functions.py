@@ -2,7 +2,7 @@
 
 import pytest
 
-from bqfeed.spec import routines
+from bqfeed.sqltext import routines
 
 STEP = {"query": "SELECT 3 AS n", "table": "t"}
 

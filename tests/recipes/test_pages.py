@@ -9,8 +9,8 @@ from pathlib import Path
 
 from recipes.pages import DOCS, blocks
 
-from bqfeed.local.googlesql import functions
-from bqfeed.local.googlesql.bridge import Python
+from bqfeed.googlesql import functions
+from bqfeed.googlesql.bridge import Python
 
 
 def test_recipes(local):

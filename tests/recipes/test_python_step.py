@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from bqfeed.recipes.python.results import Results
+from bqfeed.steps.python.results import Results
 
 THREE = "SELECT n FROM UNNEST([1, 2, 3]) AS n ORDER BY n"
 

@@ -5,9 +5,9 @@ import re
 import oracle
 from recipes.pages import EXAMPLES, PAGE
 
-from bqfeed.recipes.compiling import Compiler
 from bqfeed.recipes.transforms import TRANSFORMS
 from bqfeed.result import json_of
+from bqfeed.steps.recipe.compiling import Compiler
 
 
 def defined(site):
@@ -30,7 +30,7 @@ def defined(site):
 
 def compiled(project):
     with project.working(is_dry=True) as run:
-        return [Compiler(run, task, {}).compile() for task in project.config.pipelines["f"].tasks]
+        return [Compiler(run, task, {}).compile() for task in project.config.feeds["f"].steps]
 
 
 def test_the_page_has_an_example_of_every_transform_and_names_every_option():

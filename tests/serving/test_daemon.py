@@ -183,7 +183,7 @@ def test_an_edit_made_while_the_last_one_is_read_is_followed_too(local, monkeypa
         monkeypatch.setattr(Daemon, "_read", read_and_then_edit)
         local.define({"second": LOADS})
         until(lambda: daemon.heard.notices.count("Reloaded feeds.yaml.") == 2)
-    assert list(daemon.config.pipelines) == ["third"]
+    assert list(daemon.config.feeds) == ["third"]
 
 
 def test_polling_names_only_new_files_even_while_tables_cannot_be_listed(site, monkeypatch):

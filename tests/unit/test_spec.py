@@ -115,7 +115,7 @@ def test_a_loop_through_several_feeds_is_found(problems):
 
 def test_a_name_that_only_looks_like_the_trigger_is_no_loop(config):
     text = feed("sql: {query: SELECT 1, table: events_summary}", '{table: "events_{day:%Y%m%d}"}')
-    assert list(config(text).pipelines) == ["f"]
+    assert list(config(text).feeds) == ["f"]
 
 
 def test_steps_may_share_a_table_only_on_the_same_terms(problems):
@@ -147,7 +147,7 @@ def test_text_stays_text_and_vars_keep_their_types(config):
         "day": dt.date(2025, 3, 4),
         "folder": "b/c",
     }
-    second = read.pipelines["f"].tasks[1]
+    second = read.feeds["f"].steps[1]
     assert (second.name, str(second.files), second.options.null_values, second.options.sheet) == (
         "second",
         "b/c/*",

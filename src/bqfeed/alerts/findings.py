@@ -16,7 +16,7 @@ from bqfeed.errors import Error
 from bqfeed.ledger import Scope
 from bqfeed.report import Problem, StepResult
 from bqfeed.run import Events, Run
-from bqfeed.spec.resolved import Pipeline
+from bqfeed.spec.resolved import Feed
 
 _OVERDUE = "overdue"
 
@@ -28,13 +28,13 @@ class Findings(Struct):
     arrived: dt.datetime | None = None
 
 
-def findings_of(run: Run, pipeline: Pipeline, memory: Memory, *, is_swept: bool) -> Findings:
-    results = [result for result in run.report.results if result.feed == pipeline.name]
+def findings_of(run: Run, feed: Feed, memory: Memory, *, is_swept: bool) -> Findings:
+    results = [result for result in run.report.results if result.feed == feed.name]
     findings = Findings(arrived=memory.arrived)
-    if pipeline.options.notify:
-        _find_problems(findings, run, pipeline, memory, results, is_swept)
-    if pipeline.options.expect:
-        _find_silence(findings, run, pipeline, memory, results)
+    if feed.options.notify:
+        _find_problems(findings, run, feed, memory, results, is_swept)
+    if feed.options.expect:
+        _find_silence(findings, run, feed, memory, results)
     else:
         findings.over.add(_OVERDUE)
     return findings
@@ -61,13 +61,13 @@ def _met(run: Run, feed: str, results: list[StepResult], kind: Kind) -> dict[str
 def _find_problems(
     findings: Findings,
     run: Run,
-    pipeline: Pipeline,
+    feed: Feed,
     memory: Memory,
     results: list[StepResult],
     is_swept: bool,
 ) -> None:
-    failed = _met(run, pipeline.name, results, "failed")
-    held = _met(run, pipeline.name, results, "held")
+    failed = _met(run, feed.name, results, "failed")
+    held = _met(run, feed.name, results, "held")
     findings.present = failed | held
     unseen = {
         key: memory.standing[key].kind for key in memory.standing.keys() - failed - held.keys()
@@ -76,7 +76,7 @@ def _find_problems(
     outcomes = {result.outcome for result in results}
     has_worked = bool(outcomes - {"unchanged", "failed"})
     # A schedule's sweep passes its old troubles by. A person's `skip` may have ended them.
-    is_surveyed = is_swept and (pipeline.is_watching or not (results or run.is_unattended))
+    is_surveyed = is_swept and (feed.is_watching or not (results or run.is_unattended))
     may_be_over = (
         (unseen and (has_worked or is_surveyed))
         or ("unchanged" in outcomes and "failed" in unseen.values())
@@ -88,7 +88,7 @@ def _find_problems(
     from bqfeed.inspection import status
 
     with suppress(Error):  # a warehouse that is down is just when an alert must still go out
-        (now,) = status(_looking(run), [pipeline.name])
+        (now,) = status(_looking(run), [feed.name])
         findings.present = _keyed("failed", now.failed) | failed | _keyed("held", now.held)
         gone = unseen.keys() - findings.present.keys()
         # Work that is only due for another try has not succeeded yet.
@@ -121,18 +121,18 @@ def _looking(run: Run) -> Run:
 
 
 def _find_silence(
-    findings: Findings, run: Run, pipeline: Pipeline, memory: Memory, results: list[StepResult]
+    findings: Findings, run: Run, feed: Feed, memory: Memory, results: list[StepResult]
 ) -> None:
     def verdict() -> str:
-        return silence(pipeline, Memory(memory.since, findings.arrived), run.now)
+        return silence(feed, Memory(memory.since, findings.arrived), run.now)
 
-    steps = arrival_steps(pipeline)
+    steps = arrival_steps(feed)
     if any(result.step in steps and result.outcome in ARRIVED for result in results):
         findings.arrived = run.now
     if verdict() and _OVERDUE not in memory.standing:
         # A crash may have come between a load and its note.
         with suppress(Error):
-            findings.arrived = latest([findings.arrived, recorded_arrival(run, pipeline)])
+            findings.arrived = latest([findings.arrived, recorded_arrival(run, feed)])
     if text := verdict():
         findings.present[_OVERDUE] = Trouble("overdue", Problem(text))
     else:

@@ -11,7 +11,7 @@ from bqfeed.alerts.silence import latest
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Error
 from bqfeed.run import Run
-from bqfeed.spec.resolved import Pipeline
+from bqfeed.spec.resolved import Feed
 
 _MOST_LISTED = 5
 _MOST_UNSENT = 50
@@ -24,28 +24,28 @@ def send_alerts(run: Run, swept: Collection[str], *, everywhere: bool = False) -
 
     It never raises: an alert that cannot be sent is kept for a later run.
     """
-    pipelines = run.config.pipelines.values()
-    everywhere |= bool(swept) and all(p.name in swept for p in pipelines if p.options.trigger)
+    feeds = run.config.feeds.values()
+    everywhere |= bool(swept) and all(p.name in swept for p in feeds if p.options.trigger)
     touched = {*swept, *(each.feed for each in run.report.results), *(r.feed for r in run.troubles)}
-    for pipeline in pipelines:
-        options = pipeline.options
-        if (options.notify or options.expect) and (everywhere or pipeline.name in touched):
+    for feed in feeds:
+        options = feed.options
+        if (options.notify or options.expect) and (everywhere or feed.name in touched):
             try:
-                _answer(run, pipeline, is_swept=pipeline.name in swept)
+                _answer(run, feed, is_swept=feed.name in swept)
             except (Error, OSError) as error:
-                run.observer.notice(f"The alerts of {pipeline.name} are put off: {error}")
+                run.observer.notice(f"The alerts of {feed.name} are put off: {error}")
 
 
-def _answer(run: Run, pipeline: Pipeline, *, is_swept: bool) -> None:
-    before = recall(run.store, pipeline.name)
-    findings = findings_of(run, pipeline, before, is_swept=is_swept)
+def _answer(run: Run, feed: Feed, *, is_swept: bool) -> None:
+    before = recall(run.store, feed.name)
+    findings = findings_of(run, feed, before, is_swept=is_swept)
     is_news = findings.present.keys() - before.standing or findings.over & before.standing.keys()
-    is_noted = not pipeline.options.expect or (before.since and findings.arrived == before.arrived)
+    is_noted = not feed.options.expect or (before.since and findings.arrived == before.arrived)
     if is_noted and not (is_news or before.unsent):
         return
-    webhooks = {fingerprint(address): address for address in pipeline.options.notify}
-    with editing(run.store, pipeline.name) as memory:
-        if pipeline.options.expect:
+    webhooks = {fingerprint(address): address for address in feed.options.notify}
+    with editing(run.store, feed.name) as memory:
+        if feed.options.expect:
             memory.since = memory.since or run.now
             memory.arrived = latest([memory.arrived, findings.arrived])
         queued = [*memory.unsent, *_news(memory, findings, webhooks)]
@@ -54,9 +54,9 @@ def _answer(run: Run, pipeline: Pipeline, *, is_swept: bool) -> None:
             return
         memory.claimed_until = run.now + _CLAIM
     run.warehouse.pause()
-    sent = _deliver(run, pipeline.name, memory.unsent, webhooks)
+    sent = _deliver(run, feed.name, memory.unsent, webhooks)
     is_refused = len(sent) < len(memory.unsent)
-    with editing(run.store, pipeline.name) as memory:
+    with editing(run.store, feed.name) as memory:
         memory.unsent = [alert for alert in memory.unsent if alert.id not in sent]
         memory.claimed_until = None
         memory.refused_at = run.now if is_refused else None

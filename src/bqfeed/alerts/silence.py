@@ -7,46 +7,46 @@ from zoneinfo import ZoneInfo
 from bqfeed.alerts.memory import Memory, recall
 from bqfeed.run import Run
 from bqfeed.spec.alerting import By, Every, parse_expect
-from bqfeed.spec.resolved import Pipeline
+from bqfeed.spec.resolved import Feed
 
 # What is due at 02:00 may well come on the evening before.
 _EARLY = dt.timedelta(hours=12)
 ARRIVED = ("done", "superseded")
 
 
-def overdue_text(run: Run, pipeline: Pipeline) -> str:
+def overdue_text(run: Run, feed: Feed) -> str:
     """What was expected and has not come, or nothing. It asks the ledger, and writes nothing."""
-    memory = recall(run.store, pipeline.name)
-    memory.arrived = latest([memory.arrived, recorded_arrival(run, pipeline)])
-    return silence(pipeline, memory, run.now)
+    memory = recall(run.store, feed.name)
+    memory.arrived = latest([memory.arrived, recorded_arrival(run, feed)])
+    return silence(feed, memory, run.now)
 
 
 def latest(moments: Iterable[dt.datetime | None]) -> dt.datetime | None:
     return max(filter(None, moments), default=None)
 
 
-def arrival_steps(pipeline: Pipeline) -> list[str]:
+def arrival_steps(feed: Feed) -> list[str]:
     """The steps whose work is new data. A report that is written daily is no sign of a delivery."""
     for kind in ("load", "fetch"):
-        if names := [task.name for task in pipeline.tasks if task.options.kind == kind]:
+        if names := [step.name for step in feed.steps if step.options.kind == kind]:
             return names
-    return [task.name for task in pipeline.tasks]
+    return [step.name for step in feed.steps]
 
 
-def recorded_arrival(run: Run, pipeline: Pipeline) -> dt.datetime | None:
+def recorded_arrival(run: Run, feed: Feed) -> dt.datetime | None:
     if not (ledger := run.warehouse.table(run.ledger.name_of("ledger"))):
         return None
     dialect = run.warehouse.dialect
     ((micros,),) = run.warehouse.select(f"""
         SELECT {dialect.micros("MAX(recorded_at)")} FROM {dialect.table(ledger.name)}
-        WHERE feed = {dialect.text(pipeline.name)} AND outcome IN ({dialect.texts(ARRIVED)})
-          AND step IN ({dialect.texts(arrival_steps(pipeline))})""")
+        WHERE feed = {dialect.text(feed.name)} AND outcome IN ({dialect.texts(ARRIVED)})
+          AND step IN ({dialect.texts(arrival_steps(feed))})""")
     return dt.datetime.fromtimestamp(micros / 1e6, dt.UTC) if isinstance(micros, int) else None
 
 
-def silence(pipeline: Pipeline, memory: Memory, now: dt.datetime) -> str:
-    rule = parse_expect(pipeline.options.expect)
-    zone = ZoneInfo((isinstance(rule, By) and rule.zone) or pipeline.timezone)
+def silence(feed: Feed, memory: Memory, now: dt.datetime) -> str:
+    rule = parse_expect(feed.options.expect)
+    zone = ZoneInfo((isinstance(rule, By) and rule.zone) or feed.timezone)
     if (start := memory.arrived or memory.since) is None:
         return ""
     if isinstance(rule, Every):
@@ -59,7 +59,7 @@ def silence(pipeline: Pipeline, memory: Memory, now: dt.datetime) -> str:
         return ""
     last = f"{start.astimezone(zone):%Y-%m-%d %H:%M} {zone.key}"
     since = f"the last came on {last}" if memory.arrived else f"none has come since {last}"
-    return f"Data is expected {pipeline.options.expect}, and {since}."
+    return f"Data is expected {feed.options.expect}, and {since}."
 
 
 def _last_deadline(rule: By, now: dt.datetime) -> dt.datetime:

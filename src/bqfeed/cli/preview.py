@@ -32,8 +32,8 @@ def add_to(command: Callable[[str, str, str], ArgumentParser]) -> None:
 def main(options: Namespace) -> int:
     from bqfeed.cli import commands
     from bqfeed.cli.display import printable
+    from bqfeed.cli.preview_text import lines_of
     from bqfeed.preview import preview_step
-    from bqfeed.preview.text import lines_of
 
     preview = preview_step(
         commands.open_project(options),

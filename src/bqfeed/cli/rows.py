@@ -8,9 +8,9 @@ from itertools import chain, islice
 from typing import Any
 
 from bqfeed.cli.display import counted, printable
-from bqfeed.exporting.spelling import csv_line
 from bqfeed.ports import Rows
 from bqfeed.result import json_of, text_of, tuples
+from bqfeed.spelling import csv_line
 
 # A table's columns are as wide as its first rows need.
 _MEASURED_ROWS = 1000

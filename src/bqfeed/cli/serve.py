@@ -50,9 +50,9 @@ def add_to(command: Callable[[str, str, str], ArgumentParser]) -> None:
 
 def main(options: Namespace) -> int:
     from bqfeed.cli.commands import open_project
+    from bqfeed.cli.log import Log
     from bqfeed.console.server import Console
     from bqfeed.serving.daemon import Daemon, Timing
-    from bqfeed.serving.log import Log
 
     log = Log(as_json=options.json)
     daemon = Daemon(open_project(options), log, Timing(settle=options.settle, poll=options.poll))

@@ -25,7 +25,7 @@ def _flag(name: str, default: bool) -> bool:
 
 @routes.post("/feeds/<path:name>/run")
 def run(name: str) -> ResponseReturnValue:
-    current_view().pipeline(name)
+    current_view().feed(name)
     force, waits = _flag("force", True), _flag("wait", False)
     future = current_view().daemon.request(name, lambda project: project.run(name, force=force))
     return _answer(name, future, waits)
@@ -34,7 +34,7 @@ def run(name: str) -> ResponseReturnValue:
 @routes.post("/feeds/<path:name>/<any(retry, skip):action>")
 def mend(name: str, action: str) -> ResponseReturnValue:
     """One file if the form names it, or else all of the feed's troubles."""
-    current_view().pipeline(name)
+    current_view().feed(name)
     what, waits = request.values.get("path") or name, _flag("wait", False)
     work = Project.retry if action == "retry" else Project.skip
     future = current_view().daemon.request(name, lambda project: work(project, what))

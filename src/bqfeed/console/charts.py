@@ -10,7 +10,7 @@ from msgspec import Struct
 from bqfeed.project import Project
 from bqfeed.result import text_of
 from bqfeed.schema import Field
-from bqfeed.spec.resolved import Pipeline
+from bqfeed.spec.resolved import Feed
 
 NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
 _TIMES = ("DATE", "DATETIME", "TIMESTAMP")
@@ -49,12 +49,12 @@ class Chart(Struct):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def rows_over_time(project: Project, pipelines: Sequence[Pipeline], span: str) -> Chart:
+def rows_over_time(project: Project, feeds: Sequence[Feed], span: str) -> Chart:
     seconds, count, format = SPANS[span]
     now = dt.datetime.now(dt.UTC).astimezone()
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
     start = int(now.timestamp() - (now.timestamp() - midnight) % seconds) - (count - 1) * seconds
-    totals = _rows_loaded(project, pipelines, start, seconds)
+    totals = _rows_loaded(project, feeds, start, seconds)
     points = []
     for number in range(count):
         moment = dt.datetime.fromtimestamp(start + number * seconds, now.tzinfo)
@@ -64,25 +64,25 @@ def rows_over_time(project: Project, pipelines: Sequence[Pipeline], span: str) -
 
 
 def _rows_loaded(
-    project: Project, pipelines: Sequence[Pipeline], start: int, seconds: int
+    project: Project, feeds: Sequence[Feed], start: int, seconds: int
 ) -> dict[int, int]:
     dialect = project.warehouse.dialect
     loads = [
-        f"(feed = {dialect.text(task.feed)} AND step = {dialect.text(task.name)})"
-        for pipeline in pipelines
-        for task in pipeline.tasks
-        if task.options.kind == "load"
+        f"(feed = {dialect.text(step.feed)} AND step = {dialect.text(step.name)})"
+        for feed in feeds
+        for step in feed.steps
+        if step.options.kind == "load"
     ]
     with project.working(is_dry=True) as run:
         if not (loads and (ledger := run.warehouse.table(run.ledger.name_of("ledger")))):
             return {}
         since = f"({dialect.micros('recorded_at')} - {start * 1_000_000})"
         rows: list[Any] = run.warehouse.select(f"""
-            SELECT FLOOR({since} / {seconds * 1_000_000}) AS slot, SUM(row_count)
+            SELECT FLOOR({since} / {seconds * 1_000_000}) AS bar, SUM(row_count)
             FROM {dialect.table(ledger.name)}
             WHERE outcome = 'done' AND {since} >= 0 AND ({" OR ".join(loads)})
-            GROUP BY slot""")
-    return {int(slot): int(total) for slot, total in rows}
+            GROUP BY bar""")
+    return {int(bar): int(total) for bar, total in rows}
 
 
 def chart_of(fields: Sequence[Field], rows: Sequence[Sequence[Any]]) -> Chart | None:

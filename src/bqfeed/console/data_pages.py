@@ -58,19 +58,19 @@ def step(name: str, number: int) -> str:
     from bqfeed.preview import preview_step, stages
 
     view = current_view()
-    tasks = view.pipeline(name).tasks
-    if not 1 <= number <= len(tasks):
+    steps = view.feed(name).steps
+    if not 1 <= number <= len(steps):
         abort(404, f"The feed {name} has no step {number}.")
-    task, after = tasks[number - 1], request.args.get("after", type=int)
-    transforms = stages(task)
+    step, after = steps[number - 1], request.args.get("after", type=int)
+    transforms = stages(step)
     preview = problem = None
     try:
-        preview = preview_step(view.project, name, task.name, after, rows=_PREVIEW_ROWS)
+        preview = preview_step(view.project, name, step.name, after, rows=_PREVIEW_ROWS)
     except Error as error:
         problem = Problem.of(error)
     return render_template(
         "step.html",
-        task=task,
+        step=step,
         number=number,
         transforms=transforms,
         after=len(transforms) if after is None else after,

@@ -8,19 +8,19 @@ from bqfeed.names import match_path
 from bqfeed.ports import Store
 from bqfeed.reading.contents import Contents, Scratch
 from bqfeed.report import Problem
-from bqfeed.spec.resolved import Pipeline
+from bqfeed.spec.resolved import Feed
 
 _AROUND = 2
 _LONGEST_LINE = 400
 _MOST_CHARACTERS = 64 << 20
 
 
-def excerpt(store: Store, pipeline: Pipeline, problem: Problem) -> list[tuple[int, str]]:
+def excerpt(store: Store, feed: Feed, problem: Problem) -> list[tuple[int, str]]:
     """Numbered lines, the first line among them. None if the file is gone or is not text."""
     encodings = (
-        getattr(task.options, "encoding", "")
-        for task in pipeline.tasks
-        if task.files and match_path(task.files.loosened(), problem.path) is not None
+        getattr(step.options, "encoding", "")
+        for step in feed.steps
+        if step.files and match_path(step.files.loosened(), problem.path) is not None
     )
     # With no room for copies, a file in a bucket is read only as far as it has to be.
     with suppress(Error, OSError, UnicodeError), closing(Scratch(0)) as scratch:

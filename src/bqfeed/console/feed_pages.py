@@ -9,7 +9,7 @@ from bqfeed.console.excerpts import excerpt
 from bqfeed.console.graph import draw
 from bqfeed.console.view import current_view
 from bqfeed.report import Problem
-from bqfeed.spec.resolved import Pipeline, Task
+from bqfeed.spec.resolved import Feed, Step
 
 routes = Blueprint("feeds", __name__)
 
@@ -33,21 +33,21 @@ def lines_around(feed: str, problem: Problem) -> list[tuple[int, str]]:
     # One answer for all, or many held files would crowd out the others.
     known: dict[Problem, list[tuple[int, str]]] = view.remembered("excerpts", dict)
     if problem not in known:
-        known[problem] = excerpt(view.project.store, view.pipeline(feed), problem)
+        known[problem] = excerpt(view.project.store, view.feed(feed), problem)
     return known[problem]
 
 
 @routes.app_template_global()
-def task_named(feed: str, step: str) -> Task | None:
-    pipeline = current_view().config.pipelines.get(feed)
-    return next((task for task in pipeline.tasks if task.name == step), None) if pipeline else None
+def step_named(feed_name: str, step_name: str) -> Step | None:
+    feed = current_view().config.feeds.get(feed_name)
+    return next((step for step in feed.steps if step.name == step_name), None) if feed else None
 
 
-def _chart(pipelines: list[Pipeline]) -> Chart:
+def _chart(feeds: list[Feed]) -> Chart:
     view, span = current_view(), request.args.get("span", "")
     g.span = span = span if span in SPANS else "day"
-    key = "chart", span, *(pipeline.name for pipeline in pipelines)
-    return view.remembered(key, partial(rows_over_time, view.project, pipelines, span))
+    key = "chart", span, *(feed.name for feed in feeds)
+    return view.remembered(key, partial(rows_over_time, view.project, feeds, span))
 
 
 @routes.get("/")
@@ -58,7 +58,7 @@ def overview() -> str:
             "overview.html",
             feeds={feed.feed: feed for feed in view.statuses()},
             drawing=draw(view.config),
-            chart=_chart(list(view.config.pipelines.values())),
+            chart=_chart(list(view.config.feeds.values())),
             runs=view.runs(most=6),
         )
 
@@ -66,13 +66,13 @@ def overview() -> str:
 @routes.get("/feeds/<path:name>")
 def feed(name: str) -> str:
     view = current_view()
-    pipeline = view.pipeline(name)
+    feed = view.feed(name)
     with view.project.warehouse.session():
         return render_template(
             "feed.html",
-            pipeline=pipeline,
-            feed=next(feed for feed in view.statuses() if feed.feed == name),
-            chart=_chart([pipeline]),
+            definition=feed,
+            feed=next(status for status in view.statuses() if status.feed == name),
+            chart=_chart([feed]),
             runs=view.runs(name, 10),
         )
 
@@ -80,11 +80,11 @@ def feed(name: str) -> str:
 @routes.get("/runs")
 def runs() -> str:
     view, name = current_view(), request.args.get("feed", "")
-    pipelines = [view.pipeline(name)] if name else list(view.config.pipelines.values())
+    feeds = [view.feed(name)] if name else list(view.config.feeds.values())
     most = min(max(request.args.get("most", 50, int), 1), _MOST_RUNS)
     found = view.runs(name, most)
     more = min(most * 4, _MOST_RUNS) if len(found) == most < _MOST_RUNS else None
-    return render_template("runs.html", name=name, runs=found, more=more, chart=_chart(pipelines))
+    return render_template("runs.html", name=name, runs=found, more=more, chart=_chart(feeds))
 
 
 @routes.get("/runs/<id>")

@@ -4,15 +4,15 @@ from bqfeed.console.layout import Drawing, Edge, Node, lay_out
 from bqfeed.console.wording import schedule_words
 from bqfeed.names import split_table
 from bqfeed.patterns import Pattern
-from bqfeed.spec.resolved import Config, Pipeline
-from bqfeed.spec.sqltext import names_in
+from bqfeed.spec.resolved import Config, Feed
+from bqfeed.sqltext.words import names_in
 
 
 def draw(config: Config) -> Drawing:
     graph = _Graph(config)
-    feeds = [(pipeline, graph.add_feed(pipeline)) for pipeline in config.pipelines.values()]
-    for pipeline, feed in feeds:
-        graph.add_reads(pipeline, feed)
+    feeds = [(feed, graph.add_feed(feed)) for feed in config.feeds.values()]
+    for feed, box in feeds:
+        graph.add_reads(feed, box)
     return lay_out(graph.nodes, list(graph.edges.values()))
 
 
@@ -23,32 +23,32 @@ class _Graph:
         self.edges: dict[frozenset[Node], Edge] = {}
         self._patterns: dict[Node, Pattern] = {}
 
-    def add_feed(self, pipeline: Pipeline) -> Node:
-        sources = [node for pattern in pipeline.files for node in self._sources("file", pattern)]
-        for pattern in pipeline.tables:
+    def add_feed(self, feed: Feed) -> Node:
+        sources = [node for pattern in feed.files for node in self._sources("file", pattern)]
+        for pattern in feed.tables:
             sources += self._sources("table", self._qualified(pattern))
-        if pipeline.schedule:
-            sources.append(self._add(Node("schedule", schedule_words(pipeline), pipeline.timezone)))
-        feed = self._add(Node("feed", pipeline.name))
+        if feed.schedule:
+            sources.append(self._add(Node("schedule", schedule_words(feed), feed.timezone)))
+        box = self._add(Node("feed", feed.name))
         for source in sources:
-            self._connect(source, feed)
-        for task in pipeline.tasks:
-            if task.path:
-                self._connect(feed, self._place("file", task.path))
-            for table in task.tables:
-                self._connect(feed, self._place("table", self._qualified(table)))
-        return feed
+            self._connect(source, box)
+        for step in feed.steps:
+            if step.path:
+                self._connect(box, self._place("file", step.path))
+            for table in step.tables:
+                self._connect(box, self._place("table", self._qualified(table)))
+        return box
 
-    def add_reads(self, pipeline: Pipeline, feed: Node) -> None:
+    def add_reads(self, feed: Feed, box: Node) -> None:
         """What a feed reads without being set off by it."""
-        for task in pipeline.tasks:
-            read = self._sources("file", task.files) if task.files else []
-            if task.source_table:
-                read += self._sources("table", self._qualified(task.source_table))
-            names = names_in(task.sql)
+        for step in feed.steps:
+            read = self._sources("file", step.files) if step.files else []
+            if step.source_table:
+                read += self._sources("table", self._qualified(step.source_table))
+            names = names_in(step.sql)
             read += [n for n in self.nodes if n.kind == "table" and n.label.lower() in names]
             for node in read:
-                self._connect(node, feed, is_read=True)
+                self._connect(node, box, is_read=True)
 
     def _qualified(self, table: Pattern) -> Pattern:
         start, own = split_table(table, self._dataset)

@@ -6,11 +6,11 @@ import tempfile
 from typing import IO
 
 from bqfeed.errors import Error
-from bqfeed.exporting.spelling import csv_line
 from bqfeed.ports import draft_path
 from bqfeed.project import Project
 from bqfeed.result import text_of, tuples
-from bqfeed.spec.sqltext import words_of
+from bqfeed.spelling import csv_line
+from bqfeed.sqltext.words import words_of
 
 _READING = re.compile(
     r"(\(|SELECT|WITH|FROM|DECLARE|SET|CREATE( OR REPLACE)? TEMP(ORARY)? FUNCTION)( |$)"

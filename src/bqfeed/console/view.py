@@ -13,7 +13,7 @@ from bqfeed.inspection import FeedStatus
 from bqfeed.project import Project
 from bqfeed.report import StepResult
 from bqfeed.serving.daemon import Daemon, downloads
-from bqfeed.spec.resolved import Config, Pipeline
+from bqfeed.spec.resolved import Config, Feed
 
 T = TypeVar("T")
 
@@ -85,14 +85,14 @@ class View:
         """During a long local load, an old answer beside "Running" is better than no page."""
         if self.config.environment.project:
             return True
-        holders = {name for name, each in self.config.pipelines.items() if not downloads(each)}
+        holders = {name for name, each in self.config.feeds.items() if not downloads(each)}
         return self.daemon.activity.wait_for_rest(holders, _SHORT_RUN)
 
-    def pipeline(self, name: str) -> Pipeline:
-        return self.config.pipelines.get(name) or abort(404, f'There is no feed "{name}".')
+    def feed(self, name: str) -> Feed:
+        return self.config.feeds.get(name) or abort(404, f'There is no feed "{name}".')
 
     def statuses(self) -> list[FeedStatus]:
-        feeds = self.remembered(("status", *self.config.pipelines), self.project.status)
+        feeds = self.remembered(("status", *self.config.feeds), self.project.status)
         self.trouble_count = sum(len(f.held) + len(f.failed) + bool(f.overdue) for f in feeds)
         return feeds
 

@@ -8,7 +8,7 @@ from cronsim import CronSim
 
 from bqfeed.result import text_of
 from bqfeed.spec.quantities import spell_size
-from bqfeed.spec.resolved import Pipeline, Task
+from bqfeed.spec.resolved import Feed, Step
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 _LONGEST_CELL = 300
@@ -45,34 +45,34 @@ def clock(moment: dt.datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
-def schedule_words(pipeline: Pipeline) -> str:
-    return CronSim(pipeline.schedule, dt.datetime.now(dt.UTC)).explain()
+def schedule_words(feed: Feed) -> str:
+    return CronSim(feed.schedule, dt.datetime.now(dt.UTC)).explain()
 
 
-def trigger_words(pipeline: Pipeline) -> str:
-    if pipeline.schedule:
-        return f"{schedule_words(pipeline)} ({pipeline.timezone})"
-    events = [f"a file lands at {pattern}" for pattern in pipeline.files]
-    events += [f"the table {pattern} is written" for pattern in pipeline.tables]
+def trigger_words(feed: Feed) -> str:
+    if feed.schedule:
+        return f"{schedule_words(feed)} ({feed.timezone})"
+    events = [f"a file lands at {pattern}" for pattern in feed.files]
+    events += [f"the table {pattern} is written" for pattern in feed.tables]
     return f"When {' and '.join(events)}" if events else "Only when asked"
 
 
-def step_words(task: Task) -> str:
+def step_words(step: Step) -> str:
     """A download's address is left out, since it may hold a key."""
-    kind, tables = task.options.kind, ", ".join(map(str, task.tables))
+    kind, tables = step.options.kind, ", ".join(map(str, step.tables))
     if kind == "load":
-        mode = getattr(task.options, "write_mode", "append")
-        return f"{_LOADS[mode].format(task.files)} the table {tables}"
-    if task.path:
-        return f"{'Downloads a file to' if kind == 'fetch' else 'Writes the file'} {task.path}"
-    if not getattr(task.options, "table", ""):
+        mode = getattr(step.options, "write_mode", "append")
+        return f"{_LOADS[mode].format(step.files)} the table {tables}"
+    if step.path:
+        return f"{'Downloads a file to' if kind == 'fetch' else 'Writes the file'} {step.path}"
+    if not getattr(step.options, "table", ""):
         return f"Runs a script on {tables}" if tables else "Runs a script"
     means = {"sql": "a query", "recipe": "a recipe", "python": "Python code"}.get(kind, kind)
     return f"Writes the table {tables} with {means}"
 
 
-def step_sql(task: Task) -> str:
-    return task.sql.strip() or (f"SELECT * FROM `{task.source_table}`" if task.source_table else "")
+def step_sql(step: Step) -> str:
+    return step.sql.strip() or (f"SELECT * FROM `{step.source_table}`" if step.source_table else "")
 
 
 def cell(value: object) -> str:

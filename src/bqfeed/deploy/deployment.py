@@ -61,7 +61,7 @@ def write_deployment(project: Project) -> Deployment:
         texts = {file.name: file.read_text("utf-8") for file in _TERRAFORM.glob("*.tf")}
         texts["feeds.tf"] = settings(needs, triggers, grants, RUNTIME, manifest_path(config))
         for key, workflow in triggers.workflows.items():
-            texts[f"workflows/{key}.yaml"] = definition(config.pipelines[workflow.feed])
+            texts[f"workflows/{key}.yaml"] = definition(config.feeds[workflow.feed])
         files = {path: (_HEADER + text).encode() for path, text in texts.items()}
         files |= {f"function/{path}": content for path, content in source.items()}
         files["function.zip"] = zipped(source)

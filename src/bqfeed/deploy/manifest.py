@@ -45,9 +45,9 @@ def manifest_of(config: Config) -> dict[str, str]:
         if (config.folder / "requirements.txt").exists():
             texts["requirements.txt"] = read_text(config.folder, "requirements.txt")
     parts |= {path: fingerprint(text.splitlines()) for path, text in texts.items()}
-    for name, pipeline in config.pipelines.items():
-        steps = [(task.options.kind, task.definition) for task in pipeline.tasks]
-        parts[f"the feed {name}"] = fingerprint(pipeline.options, steps)
+    for name, feed in config.feeds.items():
+        steps = [(step.options.kind, step.definition) for step in feed.steps]
+        parts[f"the feed {name}"] = fingerprint(feed.options, steps)
     return dict(sorted(parts.items()))
 
 

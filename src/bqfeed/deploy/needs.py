@@ -4,14 +4,14 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from bqfeed.deploy.sql_uses import uses_of
 from bqfeed.gcp.store import BucketStore
 from bqfeed.names import split_table
 from bqfeed.patterns import Pattern, Secret
 from bqfeed.project import Project
 from bqfeed.schema import TableName
 from bqfeed.spec.models import Checked, Fetch, Python, Writes
-from bqfeed.spec.resolved import Pipeline, Task
+from bqfeed.spec.resolved import Feed, Step
+from bqfeed.sqltext.references import references
 
 
 class Dataset(NamedTuple):
@@ -55,45 +55,45 @@ class Needs:
         self.datasets_written[self.staging].append("rows are staged there")
         for path, sql in config.functions.items():
             self._add_sql(sql, path)
-        for pipeline in config.pipelines.values():
-            self._add_feed(pipeline)
+        for feed in config.feeds.values():
+            self._add_feed(feed)
 
     def is_polled(self, dataset: Dataset) -> bool:
         polled = self.config.environment.polled_datasets
         return dataset.is_public or any(self._dataset_of(f"{name}.x") == dataset for name in polled)
 
-    def _add_feed(self, pipeline: Pipeline) -> None:
-        feed = pipeline.name
-        for pattern in pipeline.files:
+    def _add_feed(self, feed: Feed) -> None:
+        feed_name = feed.name
+        for pattern in feed.files:
             for bucket, start in self._places_of(pattern):
-                self.buckets_read[bucket].append(f"{feed} watches {pattern}")
+                self.buckets_read[bucket].append(f"{feed_name} watches {pattern}")
                 self.watched_files[bucket].add(start)
-        for pattern in pipeline.tables:
+        for pattern in feed.tables:
             dataset = self._dataset_of(pattern.prefix)
-            self.datasets_read[dataset].append(f"{feed} watches {pattern}")
+            self.datasets_read[dataset].append(f"{feed_name} watches {pattern}")
             self.watched_tables[dataset].append(split_table(pattern, self.config.dataset)[1])
-        for webhook in pipeline.options.notify:
-            self._add_secrets(webhook, f"{feed} notifies with it")
-        for task in pipeline.tasks:
-            self._add_step(task)
+        for webhook in feed.options.notify:
+            self._add_secrets(webhook, f"{feed_name} notifies with it")
+        for step in feed.steps:
+            self._add_step(step)
 
-    def _add_step(self, task: Task) -> None:
-        feed, options = task.feed, task.options
-        for bucket, _ in self._places_of(task.files):
-            self.buckets_read[bucket].append(f"{feed} loads {task.files}")
-            self.buckets_loaded[bucket].append(f"a load job reads {task.files}")
-        for bucket, _ in self._places_of(task.path):
-            self.buckets_written[bucket].append(f"{feed} writes {task.path}")
-        for table in filter(None, (task.source_table, *task.joined.values())):
+    def _add_step(self, step: Step) -> None:
+        feed, options = step.feed, step.options
+        for bucket, _ in self._places_of(step.files):
+            self.buckets_read[bucket].append(f"{feed} loads {step.files}")
+            self.buckets_loaded[bucket].append(f"a load job reads {step.files}")
+        for bucket, _ in self._places_of(step.path):
+            self.buckets_written[bucket].append(f"{feed} writes {step.path}")
+        for table in filter(None, (step.source_table, *step.joined.values())):
             self.datasets_read[self._dataset_of(table.prefix)].append(f"{feed} reads {table}")
         if isinstance(options, Writes) and options.table:
-            table = task.tables[0]
+            table = step.tables[0]
             self.datasets_written[self._dataset_of(table.prefix)].append(f"{feed} writes {table}")
         holds = options.checks.holds if isinstance(options, Checked) and options.checks else ()
-        for sql in (task.sql, task.expressions, getattr(options, "delete_when", ""), *holds):
+        for sql in (step.sql, step.expressions, getattr(options, "delete_when", ""), *holds):
             self._add_sql(sql, feed)
-        if isinstance(options, Fetch) and task.url:
-            for part in task.url.parts:
+        if isinstance(options, Fetch) and step.url:
+            for part in step.url.parts:
                 if isinstance(part, Secret):
                     self.secrets[part.name].append(f"{feed} fetches with it")
             self._add_secrets(" ".join(options.headers.values()), f"{feed} fetches with it")
@@ -105,8 +105,8 @@ class Needs:
             self.secrets[name].append(reason)
 
     def _add_sql(self, sql: str, user: str) -> None:
-        uses = uses_of(sql)
-        for name in sorted(uses.read):
+        uses = references(sql)
+        for name in sorted(uses.read | uses.routines):
             table = re.sub(r"(?i)INFORMATION_SCHEMA\..*", "x", name)
             if "INFORMATION_SCHEMA" in name.upper() and ("region-" in name or table == "x"):
                 self.warnings.append(f"{user} reads {name}. Grant the right to that yourself.")

@@ -13,21 +13,21 @@ from bqfeed.spec.resolved import Config
 
 def project_files(config: Config) -> dict[str, bytes]:
     paths = {FILE, *config.functions}
-    for pipeline in config.pipelines.values():
-        for task in pipeline.tasks:
+    for feed in config.feeds.values():
+        for step in feed.steps:
             for key in ("query_file", "schema_file"):
-                if path := getattr(task.options, key, ""):
-                    paths.add(_inside(path, task.location))
+                if path := getattr(step.options, key, ""):
+                    paths.add(_inside(path, step.location))
     return {path: (config.folder / path).read_bytes() for path in paths} | python_files(config)
 
 
 def python_files(config: Config) -> dict[str, bytes]:
     """The modules that `python` steps call, with all of the project's that they import."""
     names = [
-        task.options.call.partition(":")[0]
-        for pipeline in config.pipelines.values()
-        for task in pipeline.tasks
-        if isinstance(task.options, Python)
+        step.options.call.partition(":")[0]
+        for feed in config.feeds.values()
+        for step in feed.steps
+        if isinstance(step.options, Python)
     ]
     found: dict[str, bytes] = {}
     while names:

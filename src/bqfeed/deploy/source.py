@@ -24,7 +24,7 @@ _STARTING = Lock()
 @cache
 def _function():
     # Not at the top, where the server's parent process would pay for the imports too.
-    from bqfeed.gcp.function import Function
+    from bqfeed.function import Function
 
     return Function(Path(__file__).parent / "project", {env!r})
 

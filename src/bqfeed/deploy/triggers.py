@@ -39,14 +39,14 @@ class Triggers:
         config = needs.config
         self.schedules = {"sweep": Schedule(config.environment.sweep, "UTC", {"sweep": True})}
         self.workflows: dict[str, Workflow] = {}
-        for feed, pipeline in sorted(config.pipelines.items()):
-            schedule = Schedule(pipeline.schedule, pipeline.timezone, {"feed": feed})
-            if pipeline.options.runner == "workflow":
-                self.workflows[feed_key(feed)] = Workflow(
-                    feed, bool(pipeline.options.trigger), schedule if pipeline.schedule else None
+        for feed_name, feed in sorted(config.feeds.items()):
+            schedule = Schedule(feed.schedule, feed.timezone, {"feed": feed_name})
+            if feed.options.runner == "workflow":
+                self.workflows[feed_key(feed_name)] = Workflow(
+                    feed_name, bool(feed.options.trigger), schedule if feed.schedule else None
                 )
-            elif pipeline.schedule:
-                self.schedules[f"feed-{feed_key(feed)}"] = schedule
+            elif feed.schedule:
+                self.schedules[f"feed-{feed_key(feed_name)}"] = schedule
         # A topic for each bucket, since each may be announced by another project's agent.
         self.buckets = {
             bucket: Watch(f"files-{fingerprint(bucket)[:6]}", shared_prefixes(starts))

@@ -4,7 +4,7 @@ import json
 import re
 
 from bqfeed.errors import ConfigError
-from bqfeed.spec.resolved import Pipeline
+from bqfeed.spec.resolved import Feed
 
 _START = """\
 main:
@@ -78,10 +78,10 @@ take_step:
 """
 
 
-def definition(pipeline: Pipeline) -> str:
+def definition(feed: Feed) -> str:
     steps = [
-        _STEP.format(id=_id(number, task.name), feed=_text(task.feed), step=_text(task.name))
-        for number, task in enumerate(pipeline.tasks, 1)
+        _STEP.format(id=_id(number, step.name), feed=_text(step.feed), step=_text(step.name))
+        for number, step in enumerate(feed.steps, 1)
     ]
     return "".join([_START, *steps, _END])
 

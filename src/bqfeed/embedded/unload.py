@@ -5,9 +5,9 @@ from pathlib import Path
 
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
-from bqfeed.exporting.spelling import spelled
 from bqfeed.ports import FileFormat
 from bqfeed.schema import Field
+from bqfeed.spelling import spelled
 
 
 def copy_to(

@@ -3,7 +3,7 @@
 import re
 
 from bqfeed.errors import QueryError
-from bqfeed.spec.sqltext import Word, words_of
+from bqfeed.sqltext.words import Word, words_of
 
 SORT_COLUMN = "_bqfeed_sort_"
 

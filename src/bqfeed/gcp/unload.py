@@ -11,15 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bqfeed.arrow import arrow_schema
+from bqfeed.columns.conversion import carried
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.unload import copy_to
 from bqfeed.exporting.files import gzipped, in_order
 from bqfeed.exporting.parquet import parquet_bytes
-from bqfeed.exporting.spelling import csv_line, spelled
 from bqfeed.gcp.jobs import Jobs
 from bqfeed.gcp.store import BucketStore
 from bqfeed.ports import Blob, FileFormat, Staged, draft_path
-from bqfeed.reading.conversion import carried
+from bqfeed.spelling import csv_line, spelled
 
 if TYPE_CHECKING:
     from bqfeed.gcp.warehouse import BigQueryWarehouse

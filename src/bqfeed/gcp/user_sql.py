@@ -1,7 +1,7 @@
 """The little that is done to a user's SQL before BigQuery gets it. All else stays as written."""
 
 import datetime as dt
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -10,16 +10,9 @@ from google.cloud import bigquery
 from bqfeed.dialect import Dialect
 from bqfeed.errors import Error
 from bqfeed.ports import Parameters
-from bqfeed.spec.sqltext import Word, parameters_in, words_of
+from bqfeed.sqltext.references import references
+from bqfeed.sqltext.words import Word, parameters_in, words_of
 
-_BEFORE_A_NAME = {
-    *("JOIN", "INTO", "INSERT", "UPDATE", "DELETE", "MERGE", "USING", "CALL", "COPY", "CLONE"),
-    *("TABLE", "VIEW", "FUNCTION", "PROCEDURE", "MODEL", "EXISTS"),
-}
-_CLAUSES = {
-    *("SELECT", "WHERE", "GROUP", "HAVING", "QUALIFY", "WINDOW", "ORDER", "LIMIT", "SET"),
-    *("CREATE", ";"),
-}
 # bool is an int, and a datetime is a date, so their order counts.
 _TYPES = (
     (bool, "BOOL"),
@@ -41,38 +34,12 @@ def _rewritten(sql: str, changes: list[tuple[Word, str]]) -> str:
     return sql
 
 
-def _object_names(words: list[Word]) -> Iterator[Word]:
-    """The words that stand where a table or a routine does, and not where a column does."""
-    keywords = ["", *(word.keyword for word in words), ""]
-    # The clause that each open bracket is in.
-    clauses, expects_name = [""], False
-    for before, word, after in zip(keywords, words, keywords[2:], strict=False):
-        if expects_name or after == "(":
-            yield word
-        keyword, clause = word.keyword, clauses[-1]
-        is_from = keyword == "FROM" and clause != "EXTRACT" and before != "DISTINCT"
-        is_bracketed_join = keyword == "(" and expects_name and clause == "FROM"
-        if keyword == "(":
-            clauses.append(
-                "FROM" if is_bracketed_join else "EXTRACT" if before == "EXTRACT" else "("
-            )
-        elif keyword == ")":
-            clauses = clauses[:-1] or [""]
-        elif is_from or keyword in _CLAUSES:
-            clauses[-1] = keyword
-        expects_name = (
-            is_from
-            or is_bracketed_join
-            or keyword in _BEFORE_A_NAME
-            or (clause, keyword) in (("FROM", ","), ("CREATE", "LIKE"))
-        )
-
-
 def with_datasets(sql: str, datasets: Mapping[str, str]) -> str:
     """With the environment's names for the datasets of its tables and functions."""
     changes = []
-    for word in _object_names(words_of(sql) if datasets else []):
-        dataset, _, rest = word.text.partition(".")
+    for word in references(sql).places if datasets else ():
+        # A * outside the quotes is a word of its own, which stays where it is.
+        dataset, _, rest = sql[word.start : word.end].replace("`", "").partition(".")
         is_own_name = "." not in rest or rest.upper().startswith("INFORMATION_SCHEMA.")
         if not (dataset in datasets and rest and is_own_name):
             continue

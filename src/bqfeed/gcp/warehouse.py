@@ -22,8 +22,9 @@ from bqfeed.gcp.tables import Tables, fields_of
 from bqfeed.gcp.transaction import BigQueryTransaction
 from bqfeed.ports import Blob, Estimate, Fence, FileFormat, Parameters, Rows, Staged
 from bqfeed.schema import Field, Table, TableName
-from bqfeed.spec.routines import with_libraries
-from bqfeed.spec.sqltext import objects_created, split_last
+from bqfeed.sqltext.references import references
+from bqfeed.sqltext.routines import with_libraries
+from bqfeed.sqltext.words import split_last
 
 # A function's disk is its memory, and the libraries take this much before any work is done.
 _LIBRARY_BYTES = 176 << 20
@@ -134,7 +135,7 @@ class BigQueryWarehouse:
         return user_sql.with_datasets(sql, self._environment.datasets), settings
 
     def query(self, sql: str, parameters: Parameters) -> Rows:
-        for name in objects_created(sql):
+        for name in references(sql).created:
             self._tables.ensure_dataset(self.locate(TableName.parse(name, self._dataset)))
         sql, settings = self._prepared(sql, parameters)
         job = self._jobs.query(sql, **settings)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from bqfeed.embedded.catalog import STAGING_PREFIX
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
-from bqfeed.local.catalog import STAGING_PREFIX
 from bqfeed.local.outside_writes import OutsideWrites, version_of
 from bqfeed.ports import PRIVATE
 from bqfeed.report import Observer

@@ -11,9 +11,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from bqfeed.embedded.catalog import Catalog
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
-from bqfeed.local.catalog import Catalog
 from bqfeed.schema import Table, TableName
 
 

@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 import msgspec
 from msgspec.structs import replace
 
+from bqfeed.embedded.catalog import STAGING_PREFIX, Catalog
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
 from bqfeed.errors import Error
-from bqfeed.local.catalog import STAGING_PREFIX, Catalog
 from bqfeed.ports import Cell, FileFormat, Staged
 from bqfeed.schema import MANAGED, Field, Table, TableName, find
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from bqfeed.embedded.catalog import STAGING_PREFIX, Catalog
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import DEFAULT_MEMORY, Engine
 from bqfeed.errors import Error, OutOfMemory, QueryError
-from bqfeed.local.catalog import STAGING_PREFIX, Catalog
 from bqfeed.local.database import Database
 from bqfeed.local.transaction import LocalTransaction, atomically
 from bqfeed.ports import (
@@ -35,7 +35,7 @@ from bqfeed.schema import Field, Table, TableName, find
 
 if TYPE_CHECKING:
     from bqfeed.dialect import Dialect
-    from bqfeed.local.googlesql import Translator
+    from bqfeed.googlesql import Translator
 
 # Work that cannot spill gets four times the memory on each new try, up to this.
 _MOST_MEMORY = 8 << 30
@@ -125,7 +125,7 @@ class LocalWarehouse:
         return rows
 
     def _translator(self) -> Translator:
-        from bqfeed.local.googlesql import Translator
+        from bqfeed.googlesql import Translator
 
         engine = self.engine()
         translator = Translator(engine, Catalog(engine), dataset=self._dataset, store=self._store)
@@ -274,7 +274,7 @@ def _as_stored(field: Field) -> str:
 @contextmanager
 def _in_the_users_terms() -> Iterator[None]:
     """A translated query fails when its rows are read, which may be anywhere in its session."""
-    from bqfeed.local.googlesql import explain
+    from bqfeed.googlesql import explain
 
     try:
         yield

@@ -14,16 +14,17 @@ from bqfeed.names import fill_table
 from bqfeed.patterns import Values, rank
 from bqfeed.preview.profiles import ROWS, Profile, profiles
 from bqfeed.project import Project
-from bqfeed.recipes.compiling import Compiler
 from bqfeed.recipes.expressions import GOOGLESQL
+from bqfeed.recipes.transform import Transform
 from bqfeed.result import Result, json_of
 from bqfeed.run import Run
 from bqfeed.schema import TableName
 from bqfeed.spec import FILE
-from bqfeed.spec.models import Load, Python, Recipe, Transform
-from bqfeed.spec.resolved import Config, Pipeline, Task
-from bqfeed.spec.sqltext import split_last, statements_of, words_of
+from bqfeed.spec.models import Load, Python, Recipe
+from bqfeed.spec.resolved import Config, Feed, Step
+from bqfeed.sqltext.words import split_last, statements_of, words_of
 from bqfeed.steps.each_value import source_query
+from bqfeed.steps.recipe.compiling import Compiler
 from bqfeed.triggers.schedule import cause_of, slots_from
 from bqfeed.triggers.watching import watched
 
@@ -60,10 +61,10 @@ class Preview(Struct, kw_only=True):
     columns: list[Profile]
 
 
-def stages(task: Task) -> list[Stage]:
-    transforms = task.options.transforms if isinstance(task.options, Recipe) else ()
+def stages(step: Step) -> list[Stage]:
+    transforms = step.options.transforms if isinstance(step.options, Recipe) else ()
     return [
-        Stage(index + 1, each.kind(), _summary(each), task.locations["transforms", index])
+        Stage(index + 1, each.kind(), _summary(each), step.locations["transforms", index])
         for index, each in enumerate(transforms)
     ]
 
@@ -89,8 +90,8 @@ def preview_table(project: Project, table: str, *, rows: int = 10) -> Preview:
 
 def preview_step(
     project: Project,
-    feed: str,
-    step: str = "",
+    feed_name: str,
+    step_name: str = "",
     after: int | None = None,
     *,
     rows: int = 10,
@@ -101,59 +102,61 @@ def preview_step(
     The default step is the first recipe, or else the first that has a query. Variables that
     `values` leaves out are those of the latest slot, file or table.
     """
-    pipeline, task = _find(project.config, feed, step)
-    transforms = stages(task)
+    feed, step = _find(project.config, feed_name, step_name)
+    transforms = stages(step)
     if after is not None and not 0 <= after <= len(transforms):
         hint = f"Give 0 for its source, or up to {len(transforms)}." if transforms else ""
-        raise ConfigError(f'The step "{task.name}" has no transform {after}.', hint=hint)
-    billed = getattr(task.options, "maximum_bytes_billed", None)
+        raise ConfigError(f'The step "{step.name}" has no transform {after}.', hint=hint)
+    billed = getattr(step.options, "maximum_bytes_billed", None)
     with project.working(is_dry=True) as run, run.warehouse.session(maximum_bytes_billed=billed):
-        values = _values(run, pipeline, task, values or {})
+        values = _values(run, feed, step, values or {})
         placing: AbstractContextManager[None] = nullcontext()
-        with _explaining(task):
+        with _explaining(step):
             if transforms:
-                compiler = Compiler(run, task, values)
+                compiler = Compiler(run, step, values)
                 sql, placing = compiler.compile(after), compiler.placing_errors()
-            elif isinstance(task.options, Load):
-                table = fill_table(task.tables[0], values, run.config.dataset)
+            elif isinstance(step.options, Load):
+                table = fill_table(step.tables[0], values, run.config.dataset)
                 sql = f"SELECT * FROM {GOOGLESQL.table(table)}"
             else:
-                sql = source_query(task, values, run.config.dataset)
+                sql = source_query(step, values, run.config.dataset)
             with placing:
                 preview = _look(run, sql, values, rows)
-    preview.feed, preview.step, preview.transforms = feed, task.name, transforms
+    preview.feed, preview.step, preview.transforms = feed_name, step.name, transforms
     preview.values = {name: str(value) for name, value in values.items()}
     preview.after = len(transforms) if after is None else after
-    preview.note = _NOTES.get(type(task.options), "")
+    preview.note = _NOTES.get(type(step.options), "")
     return preview
 
 
-def _find(config: Config, feed: str, step: str) -> tuple[Pipeline, Task]:
-    if feed not in config.pipelines:
-        raise ConfigError(f'There is no feed "{feed}".', hint=suggest(feed, config.pipelines))
-    pipeline = config.pipelines[feed]
-    tasks = {task.name: task for task in pipeline.tasks}
-    if step and step not in tasks:
-        raise ConfigError(f'The feed {feed} has no step "{step}".', hint=suggest(step, tasks))
-    chosen = [tasks[step]] if step else pipeline.tasks
-    if not (with_rows := [task for task in chosen if task.options.kind != "fetch"]):
+def _find(config: Config, feed_name: str, step_name: str) -> tuple[Feed, Step]:
+    if feed_name not in config.feeds:
+        raise ConfigError(f'There is no feed "{feed_name}".', hint=suggest(feed_name, config.feeds))
+    feed = config.feeds[feed_name]
+    steps = {step.name: step for step in feed.steps}
+    if step_name and step_name not in steps:
+        raise ConfigError(
+            f'The feed {feed_name} has no step "{step_name}".', hint=suggest(step_name, steps)
+        )
+    chosen = [steps[step_name]] if step_name else feed.steps
+    if not (with_rows := [step for step in chosen if step.options.kind != "fetch"]):
         raise ConfigError("A download has no rows to preview.", hint="Choose a step that has.")
-    return pipeline, min(
-        with_rows, key=lambda task: (task.options.kind != "recipe", task.options.kind == "load")
+    return feed, min(
+        with_rows, key=lambda step: (step.options.kind != "recipe", step.options.kind == "load")
     )
 
 
-def _values(run: Run, pipeline: Pipeline, task: Task, given: Values) -> Values:
-    known = [*pipeline.variables, *run.config.vars]
+def _values(run: Run, feed: Feed, step: Step, given: Values) -> Values:
+    known = [*feed.variables, *run.config.vars]
     for name in given.keys() - set(known):
         raise ConfigError(f'There is no variable "{name}" here.', hint=suggest(name, known))
-    wanted = [name for name in task.uses if name not in given]
+    wanted = [name for name in step.uses if name not in given]
     if not wanted:
         return given
-    if not pipeline.is_watching:
-        slots = slots_from(pipeline, run.now, backwards=True) if pipeline.schedule else None
-        causes = [cause_of(pipeline, next(slots) if slots else run.now.astimezone(dt.UTC))]
-    elif not (causes := watched(run, pipeline, None, with_old_tables=True).causes):
+    if not feed.is_watching:
+        slots = slots_from(feed, run.now, backwards=True) if feed.schedule else None
+        causes = [cause_of(feed, next(slots) if slots else run.now.astimezone(dt.UTC))]
+    elif not (causes := watched(run, feed, None, with_old_tables=True).causes):
         message = f"Nothing matches the trigger yet, so {{{wanted[0]}}} has no value."
         raise ConfigError(message, hint=f"Give one with --param {wanted[0]}=VALUE.")
     latest = max(causes, key=lambda cause: rank(cause.values, cause.item))
@@ -161,12 +164,12 @@ def _values(run: Run, pipeline: Pipeline, task: Task, given: Values) -> Values:
 
 
 @contextmanager
-def _explaining(task: Task) -> Iterator[None]:
+def _explaining(step: Step) -> Iterator[None]:
     try:
         yield
     except QueryError as error:
         if not error.location.startswith(FILE):
-            error.location = ", ".join(filter(None, (task.location, error.location)))
+            error.location = ", ".join(filter(None, (step.location, error.location)))
         if error.is_missing_object and not error.hint:
             error.hint = "If a feed makes it, `bqfeed run` that feed first."
         raise

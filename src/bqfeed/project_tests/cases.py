@@ -8,8 +8,8 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from bqfeed.errors import ConfigError, suggest
+from bqfeed.options import Model, Names
 from bqfeed.spec.decode import Places, decode
-from bqfeed.spec.models import Model, Names
 from bqfeed.spec.resolve import read_text
 from bqfeed.spec.resolved import Config
 
@@ -73,8 +73,8 @@ def _read(config: Config, name: str) -> Case:
     except ValueError:
         places.report(("now",), f'"{settings.now}" is not a time.', "Write 2025-03-04 09:00.")
     for feed in settings.run:
-        if feed not in config.pipelines:
-            places.report(("run",), f'There is no feed "{feed}".', suggest(feed, config.pipelines))
+        if feed not in config.feeds:
+            places.report(("run",), f'There is no feed "{feed}".', suggest(feed, config.feeds))
     places.raise_problems()
     now = now.replace(tzinfo=now.tzinfo or dt.UTC)
     return Case(name, config.folder / FOLDER / name, settings, now, text_of("given.sql"))

@@ -34,19 +34,19 @@ class Comparison:
         self._expected = scratch.case.folder / "expected"
         feeds = self._project.status()
         self.failures = [
-            Difference(f"The feed {feed.feed} failed", str(problem).split("\n"))
-            for feed in feeds
-            for problem in feed.failed
+            Difference(f"The feed {feed_name.feed} failed", str(problem).split("\n"))
+            for feed_name in feeds
+            for problem in feed_name.failed
         ]
-        self._held = {p.path or feed.feed: p for feed in feeds for p in feed.held}
+        self._held = {p.path or feed_name.feed: p for feed_name in feeds for p in feed_name.held}
         self._tables = list(tables_of(self._project))
         # For each exported file, whether the order of its lines is promised.
         self._files = {
-            blob.path: exports.is_ordered(task.sql)
-            for pipeline in self._project.config.pipelines.values()
-            for task in pipeline.tasks
-            if task.path
-            for blob, _ in matching_files(self._project.store, task.path.loosened())
+            blob.path: exports.is_ordered(step.sql)
+            for feed in self._project.config.feeds.values()
+            for step in feed.steps
+            if step.path
+            for blob, _ in matching_files(self._project.store, step.path.loosened())
             if not (scratch.case.folder / "given" / blob.path).exists()
         }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from bqfeed.errors import Error
 from bqfeed.project_tests.tables import marked_lines
 from bqfeed.result import text_of
-from bqfeed.spec.sqltext import words_of
+from bqfeed.sqltext.words import words_of
 
 
 def is_ordered(sql: str) -> bool:

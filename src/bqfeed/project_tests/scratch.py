@@ -14,17 +14,17 @@ from bqfeed.project_tests.cases import Case
 from bqfeed.report import Observer
 from bqfeed.spec.models import Environment
 from bqfeed.spec.resolved import Config
-from bqfeed.spec.routines import with_libraries
+from bqfeed.sqltext.routines import with_libraries
 
 
 def _offline(config: Config) -> Config:
     """With no downloads, whose files the test gives, and no alerts."""
-    pipelines = {}
-    for name, pipeline in config.pipelines.items():
-        if tasks := [task for task in pipeline.tasks if task.options.kind != "fetch"]:
-            options = replace(pipeline.options, notify=(), expect="")
-            pipelines[name] = replace(pipeline, tasks=tasks, options=options)
-    return replace(config, pipelines=pipelines, environment=Environment())
+    feeds = {}
+    for name, feed in config.feeds.items():
+        if steps := [step for step in feed.steps if step.options.kind != "fetch"]:
+            options = replace(feed.options, notify=(), expect="")
+            feeds[name] = replace(feed, steps=steps, options=options)
+    return replace(config, feeds=feeds, environment=Environment())
 
 
 class Scratch:
@@ -36,10 +36,10 @@ class Scratch:
         self.project.store, self.project.warehouse = connect(
             replace(config, folder=folder), Observer()
         )
-        pipelines = config.pipelines.values()
-        self._watching = [each.name for each in pipelines if each.is_watching]
-        self._others = [p.name for p in pipelines if p.schedule or p.name in case.settings.run]
-        triggers = [pattern for pipeline in pipelines for pattern in pipeline.files]
+        feeds = config.feeds.values()
+        self._watching = [each.name for each in feeds if each.is_watching]
+        self._others = [p.name for p in feeds if p.schedule or p.name in case.settings.run]
+        triggers = [pattern for feed in feeds for pattern in feed.files]
         self._given = case.given
         # The files that set a feed off. All others are there from the start.
         self.events = [
@@ -48,7 +48,7 @@ class Scratch:
 
     def prepare(self) -> None:
         config = self.project.config
-        queries = (task.sql for pipeline in config.pipelines.values() for task in pipeline.tasks)
+        queries = (step.sql for feed in config.feeds.values() for step in feed.steps)
         for sql in (*config.functions.values(), *queries):
             with_libraries(sql, self._bring_library)
         if self.case.script.strip():

@@ -9,9 +9,9 @@ from decimal import Decimal
 from typing import Any
 
 from bqfeed.errors import Error
-from bqfeed.exporting.spelling import csv_line
 from bqfeed.result import Result, json_of, text_of
 from bqfeed.schema import Field, find
+from bqfeed.spelling import csv_line
 
 Row = dict[str, Any]
 

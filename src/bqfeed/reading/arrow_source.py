@@ -8,14 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from bqfeed.columns.own import LINE
+from bqfeed.columns.untyped import EMPTY, TEXT
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
 from bqfeed.errors import Error
+from bqfeed.headers import column_names
 from bqfeed.ports import FileFormat
 from bqfeed.reading import limits
 from bqfeed.reading.contents import Contents
-from bqfeed.reading.headers import column_names
-from bqfeed.reading.source import EMPTY, LINE, TEXT, Source, views
+from bqfeed.reading.source import Source, views
 from bqfeed.schema import Field, find
 from bqfeed.spec.models import Load
 

@@ -7,10 +7,10 @@ from typing import Any
 import fastavro
 import pyarrow as pa
 
+from bqfeed.columns.untyped import EMPTY, TEXT
 from bqfeed.ports import FileFormat
 from bqfeed.reading import limits
 from bqfeed.reading.arrow_source import ArrowSource
-from bqfeed.reading.source import EMPTY, TEXT
 from bqfeed.schema import Field, leaves
 
 # What must be done to a value before Arrow takes it, if anything.

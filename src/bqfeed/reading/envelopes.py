@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from bqfeed.columns.own import CHANGED_AT, DELETED, ORDER, UNCHANGED
 from bqfeed.embedded.engine import Engine
+from bqfeed.headers import key_of
 from bqfeed.ports import FileFormat
 from bqfeed.reading.contents import Contents
-from bqfeed.reading.headers import key_of
 from bqfeed.reading.json_files import JsonSource
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load
-from bqfeed.writing.columns import CHANGED_AT, DELETED, ORDER, UNCHANGED
 
 Event = dict[str, Any]
 _EPOCH = dt.datetime.fromtimestamp(0, dt.UTC)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from bqfeed.errors import DataError
+from bqfeed.headers import key_of
 from bqfeed.reading import limits
-from bqfeed.reading.headers import key_of
 from bqfeed.spec.models import Load
 
 # How many rows are looked at to find the header.

@@ -7,11 +7,13 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
+from bqfeed.columns.own import LINE
+from bqfeed.columns.untyped import TEXT
 from bqfeed.embedded.engine import Engine
+from bqfeed.headers import column_names, key_of
 from bqfeed.reading import limits
 from bqfeed.reading.grid import HEAD_ROWS, Grid, Row, find_grid
-from bqfeed.reading.headers import column_names, key_of
-from bqfeed.reading.source import LINE, TEXT, Source, lent
+from bqfeed.reading.source import Source, lent
 from bqfeed.schema import Field
 
 

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 
+from bqfeed.columns.untyped import EMPTY, QUOTED, TEXT
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.reading.json_numbers import SHORT, STRING
 from bqfeed.reading.json_shapes import Shape, keys_of, step
-from bqfeed.reading.source import EMPTY, QUOTED, TEXT
 
 # With more, the patterns outgrow the engine's quick matcher.
 _MOST_KEYS = 300

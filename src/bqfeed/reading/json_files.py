@@ -10,18 +10,20 @@ from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
 
+from bqfeed.columns.own import LINE
+from bqfeed.columns.untyped import EMPTY, QUOTED, TEXT
 from bqfeed.dialect import Dialect
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
 from bqfeed.errors import DataError
+from bqfeed.headers import column_names
 from bqfeed.ports import FileFormat
 from bqfeed.reading import json_numbers, json_shapes, limits
 from bqfeed.reading.contents import Contents
-from bqfeed.reading.headers import column_names
 from bqfeed.reading.json_conformity import conforms, repeats_a_key
 from bqfeed.reading.json_records import has_a_record_per_line, split_document, split_lines
 from bqfeed.reading.json_shapes import Shape
-from bqfeed.reading.source import EMPTY, LINE, QUOTED, TEXT, Source, lent, path_list
+from bqfeed.reading.source import Source, lent, path_list
 from bqfeed.schema import Field, find
 from bqfeed.spec.models import Load
 

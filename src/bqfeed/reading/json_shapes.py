@@ -8,10 +8,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TypeAlias
 
+from bqfeed.columns.untyped import EMPTY, QUOTED, TEXT
 from bqfeed.embedded.engine import Engine
+from bqfeed.headers import column_names
 from bqfeed.reading import limits
-from bqfeed.reading.headers import column_names
-from bqfeed.reading.source import EMPTY, QUOTED, TEXT, Source
+from bqfeed.reading.source import Source
 from bqfeed.schema import Field, find
 
 # A leaf is TEXT (numbers and booleans), QUOTED, STRING (both), EMPTY, or JSON (no one shape).

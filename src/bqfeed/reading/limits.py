@@ -4,7 +4,6 @@ RECORD_CHARACTERS = 16 << 20
 # BigQuery's own limits.
 COLUMNS = 10_000
 NESTING = 15
-NAME_CHARACTERS = 300
 # An archive may expand to this many times its size, or to EXPANDED_BYTES if that is more.
 EXPANSION = 250
 EXPANDED_BYTES = 128 << 20

@@ -7,11 +7,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bqfeed.columns.untyped import EMPTY, TEXT
 from bqfeed.ports import FileFormat
 from bqfeed.reading import limits
 from bqfeed.reading.arrow_source import ArrowSource
 from bqfeed.reading.contents import Contents
-from bqfeed.reading.source import EMPTY, TEXT, path_list
+from bqfeed.reading.source import path_list
 from bqfeed.schema import Field, leaves
 from bqfeed.spec.models import Load
 

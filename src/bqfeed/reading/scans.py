@@ -7,13 +7,13 @@ from collections.abc import Collection, Generator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from bqfeed.columns.candidates import Input
+from bqfeed.columns.conventions import Evidence
+from bqfeed.columns.conversion import Path, Question, Reading
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.errors import Error, QueryError
 from bqfeed.ports import FILE, Staged, Warehouse
 from bqfeed.reading.contents import Scratch
-from bqfeed.reading.conventions import Evidence
-from bqfeed.reading.conversion import Path, Question, Reading
-from bqfeed.reading.slots import Input
 from bqfeed.reading.source import Source
 from bqfeed.schema import Field
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bqfeed.columns.own import LINE
 from bqfeed.dialect import Dialect
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
@@ -21,10 +22,6 @@ from bqfeed.spec.models import Load
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# Types that a value has only before it is read. TEXT may be anything; QUOTED was marked as text
-# by its format, so it is never taken for a number; EMPTY has held no value to show its shape.
-TEXT, QUOTED, EMPTY = "TEXT", "QUOTED", "EMPTY"
-LINE = "_bqfeed_line"
 _MOST_AS_LITERALS = 256 << 10
 
 

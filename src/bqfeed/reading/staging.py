@@ -9,14 +9,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import chain
 from typing import TypeVar
 
+from bqfeed.columns.conversion import INFERRED, Converter, carried
+from bqfeed.columns.inference import Destination, Plan, Planner, Unfitting
+from bqfeed.columns.notations import notations_for
 from bqfeed.dialect import Dialect
 from bqfeed.errors import Conflict, DataError, Error, QueryError
+from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Staged
 from bqfeed.reading.batch import Batch
-from bqfeed.reading.conversion import INFERRED, Converter, carried
-from bqfeed.reading.headers import key_of
-from bqfeed.reading.notations import notations_for
-from bqfeed.reading.plan import Destination, Plan, Planner, Unfitting
 from bqfeed.reading.scans import COMPLAINT, Entry, Scan
 from bqfeed.reading.survey import Survey
 from bqfeed.schema import Field, TableName

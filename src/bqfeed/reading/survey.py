@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 
+from bqfeed.columns.candidates import Input
+from bqfeed.columns.conventions import Evidence
+from bqfeed.columns.conversion import Path, Question
+from bqfeed.columns.inference import Unfitting
+from bqfeed.columns.inquiries import Inquirer
+from bqfeed.columns.notations import notations_for
+from bqfeed.columns.scalar_types import Unfit
 from bqfeed.errors import Conflict, DataError, QueryError
 from bqfeed.reading.batch import Batch
-from bqfeed.reading.conventions import Evidence
-from bqfeed.reading.conversion import Path, Question
-from bqfeed.reading.inquiries import Inquirer
-from bqfeed.reading.notations import notations_for
-from bqfeed.reading.plan import Unfitting
-from bqfeed.reading.scalar_types import Unfit
 from bqfeed.reading.scans import Entry, Scan
-from bqfeed.reading.slots import Input
 
 Questions = Mapping[Path, Question]
 

@@ -4,6 +4,4 @@ transforms/     each transform's options and its SQL, and the one list of them
 frame.py        the statement so far, and the columns that it has
 expressions.py  what a user's expression mentions
 outline.py      follows a recipe's columns while feeds.yaml is read
-compiling.py    follows them with the warehouse's help, and places its complaints
-python/         the `python` step, for preparation that SQL cannot do
 """

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bqfeed.dialect import Dialect
 from bqfeed.errors import Error
 from bqfeed.schema import SCALAR_TYPES, TYPE_ALIASES
-from bqfeed.spec.sqltext import RESERVED, Word, words_of
+from bqfeed.sqltext.words import RESERVED, Word, words_of
 
 GOOGLESQL = Dialect()
 

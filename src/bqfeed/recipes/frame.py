@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 from bqfeed.errors import Error, QueryError, suggest
+from bqfeed.options import Place
 from bqfeed.recipes.expressions import array_elements, columns_in, inserted, listed, quoted, single
 from bqfeed.schema import Field, find
-from bqfeed.spec.decode import Place
-from bqfeed.spec.sqltext import names_in
+from bqfeed.sqltext.words import names_in
 
 # BigQuery has no array of arrays, so each inner array is a STRUCT's one member, of this name.
 ITEMS = "items"

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from bqfeed.options import Place
 from bqfeed.recipes.frame import Fault, Frame
-from bqfeed.spec.decode import Place
-from bqfeed.spec.models import Transform
+from bqfeed.recipes.transform import Transform
 
 
 class _Unseen:

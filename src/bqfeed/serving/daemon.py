@@ -26,7 +26,7 @@ from bqfeed.serving.polling import Poller
 from bqfeed.serving.settling import SettledStore, Settling
 from bqfeed.spec import FILE
 from bqfeed.spec.graph import sets_off
-from bqfeed.spec.resolved import Config, Pipeline
+from bqfeed.spec.resolved import Config, Feed
 
 _SHARED_LANE = ""
 
@@ -48,13 +48,13 @@ class Timing:
     glance: float = 0.5
 
 
-def downloads(pipeline: Pipeline) -> bool:
-    return any(task.options.kind == "fetch" for task in pipeline.tasks)
+def downloads(feed: Feed) -> bool:
+    return any(step.options.kind == "fetch" for step in feed.steps)
 
 
-def _lane_of(pipeline: Pipeline) -> str:
+def _lane_of(feed: Feed) -> str:
     """A feed that may wait on a server, or that keeps its own time, has a thread to itself."""
-    return _SHARED_LANE if pipeline.is_watching and not downloads(pipeline) else pipeline.name
+    return _SHARED_LANE if feed.is_watching and not downloads(feed) else feed.name
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
@@ -66,8 +66,10 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 def _definition_stamps(config: Config) -> dict[str, object]:
     """Of the files that define the feeds, and of the folders where a function may appear."""
-    steps = [task.options for pipeline in config.pipelines.values() for task in pipeline.tasks]
-    named = [getattr(step, key, "") for step in steps for key in ("query_file", "schema_file")]
+    steps = [step.options for feed in config.feeds.values() for step in feed.steps]
+    named = [
+        getattr(step_name, key, "") for step_name in steps for key in ("query_file", "schema_file")
+    ]
     folders = [path.rpartition("/")[0] for path in config.functions]
     paths = filter(None, (FILE, *named, *config.functions, *folders))
     return {path: _stamp(config.folder / path) for path in paths}
@@ -100,22 +102,22 @@ class Daemon:
     def _read(self, project: Project) -> Project:
         return Project(project.folder, project.config.env, observer=self.activity)
 
-    def open_project(self, feeds: Collection[str] | None = None) -> Project:
+    def open_project(self, feed_names: Collection[str] | None = None) -> Project:
         """One more Project, for one more thread, with all or some of the feeds that are in use."""
         project = copy.copy(self._project)
-        pipelines = project.config.pipelines
-        if feeds is not None:
-            kept = {name: pipeline for name, pipeline in pipelines.items() if name in feeds}
-            project.config = replace(project.config, pipelines=kept)
+        feeds = project.config.feeds
+        if feed_names is not None:
+            kept = {name: feed for name, feed in feeds.items() if name in feed_names}
+            project.config = replace(project.config, feeds=kept)
         # Waiting for another of our own threads is nothing to tell of.
         project.store, project.warehouse = connect(project.config, Observer())
         return project
 
     def request(self, feed: str, work: Request) -> Future[Report]:
         """Have the feed's own thread do some work, after what it has in hand."""
-        pipelines = self.config.pipelines
-        if feed not in pipelines or not (lane := self._lanes.get(_lane_of(pipelines[feed]))):
-            raise ConfigError(f'There is no feed "{feed}".', hint=suggest(feed, pipelines))
+        feeds = self.config.feeds
+        if feed not in feeds or not (lane := self._lanes.get(_lane_of(feeds[feed]))):
+            raise ConfigError(f'There is no feed "{feed}".', hint=suggest(feed, feeds))
         return lane.request(feed, work)
 
     def start(self) -> None:
@@ -162,9 +164,9 @@ class Daemon:
 
     def _arrange(self) -> None:
         """Give each feed its lane, watch its folders, and have it catch up."""
-        groups: dict[str, list[Pipeline]] = {}
-        for pipeline in self.config.pipelines.values():
-            groups.setdefault(_lane_of(pipeline), []).append(pipeline)
+        groups: dict[str, list[Feed]] = {}
+        for feed in self.config.feeds.values():
+            groups.setdefault(_lane_of(feed), []).append(feed)
         lanes = {}
         for key, own in groups.items():
             # What a feed sets off is done in the same run, unless that has a lane of its own.
@@ -190,7 +192,7 @@ class Daemon:
             self._watcher.stop()
         self._watcher = None
         if self._is_local and self._timing.poll is None:
-            patterns = [each for p in self.config.pipelines.values() for each in p.files]
+            patterns = [each for p in self.config.feeds.values() for each in p.files]
             watcher = FolderWatcher(self.config.folder, patterns, self._settling, self._sweep)
             try:
                 watcher.start()
@@ -207,15 +209,15 @@ class Daemon:
             lane.hint(**hints)
 
     def _sweep(self) -> None:
-        self._hint(feeds=self.config.pipelines)
+        self._hint(feeds=self.config.feeds)
 
     def _pass_on(self, report: Report) -> None:
         """Wake the feeds that a run set off and that were not its own to do."""
         config = self.config
-        pipelines = config.pipelines.values()
+        feeds = config.feeds.values()
         worked = {result.feed for result in report.results if result.outcome == "done"}
-        later = [p for p in pipelines if p.is_watching and _lane_of(p) != _SHARED_LANE]
-        first = [p for p in pipelines if p.name in worked]
+        later = [p for p in feeds if p.is_watching and _lane_of(p) != _SHARED_LANE]
+        first = [p for p in feeds if p.name in worked]
         self._hint(feeds=[p.name for p in later if any(sets_off(f, p, config) for f in first)])
 
     def _dispatch(self) -> None:
@@ -232,11 +234,11 @@ class Daemon:
         ready, missed = self._settling.release()
         # A marker that came before one of its files was whole has to be answered again.
         unserved = [
-            pipeline.name
-            for pipeline in self.config.pipelines.values()
-            for task in pipeline.tasks
-            if pipeline.is_watching and task.files and not task.takes_trigger
-            if any(match_path(task.files.loosened(), path) is not None for path in missed)
+            feed.name
+            for feed in self.config.feeds.values()
+            for step in feed.steps
+            if feed.is_watching and step.files and not step.takes_trigger
+            if any(match_path(step.files.loosened(), path) is not None for path in missed)
         ]
         if ready:
             self._hint(paths=ready, feeds=unserved)

@@ -9,10 +9,10 @@ def tables_of(project: Project) -> dict[str, Table]:
     """By `dataset.table`, as feeds.yaml would spell it. bqfeed's own side tables are left out."""
     config, warehouse = project.config, project.warehouse
     starts = {TableName(config.dataset, "")}
-    for pipeline in config.pipelines.values():
-        read = [task.source_table for task in pipeline.tasks if task.source_table]
-        written = [table for task in pipeline.tasks for table in task.tables]
-        for pattern in (*pipeline.tables, *read, *written):
+    for feed in config.feeds.values():
+        read = [step.source_table for step in feed.steps if step.source_table]
+        written = [table for step in feed.steps for table in step.tables]
+        for pattern in (*feed.tables, *read, *written):
             start = split_table(pattern, config.dataset)[0]
             starts.add(TableName(start.dataset, "", start.project))
     with warehouse.session():

@@ -14,7 +14,7 @@ from bqfeed.names import match_path
 from bqfeed.project import Project
 from bqfeed.report import Report
 from bqfeed.serving.activity import Activity
-from bqfeed.spec.resolved import Pipeline
+from bqfeed.spec.resolved import Feed
 from bqfeed.triggers.schedule import slots_from
 
 Request = Callable[[Project], Report]
@@ -43,7 +43,7 @@ class Lane:
     def __init__(
         self,
         project: Project,
-        own: list[Pipeline],
+        own: list[Feed],
         activity: Activity,
         on_report: Callable[[Report], None],
     ) -> None:
@@ -57,7 +57,7 @@ class Lane:
         self.assign(project, own)
         self.thread = threading.Thread(target=self._work, name="bqfeed lane", daemon=True)
 
-    def assign(self, project: Project, own: list[Pipeline]) -> None:
+    def assign(self, project: Project, own: list[Feed]) -> None:
         """It takes effect after the run in hand."""
         with self._change:
             self._project, self.own = project, own
@@ -69,13 +69,13 @@ class Lane:
     ) -> None:
         """Keeps what concerns its own feeds."""
         with self._change:
-            patterns = [pattern for pipeline in self.own for pattern in pipeline.files]
+            patterns = [pattern for feed in self.own for pattern in feed.files]
             hints = self._hints
             hints.feeds |= {p.name for p in self.own if p.name in feeds and p.options.trigger}
             hints.paths |= {
                 path for path in paths if any(match_path(p, path) is not None for p in patterns)
             }
-            if any(pipeline.tables for pipeline in self.own):
+            if any(feed.tables for feed in self.own):
                 hints.tables.update(tables)
             if hints:
                 self._change.notify()
@@ -107,7 +107,7 @@ class Lane:
             due = min(filter(None, (self._slot, self._wake_at)), default=None)
             if due and due <= now:
                 self._slot, self._wake_at = self._next_slot(), None
-                self.hint(feeds=[pipeline.name for pipeline in self.own])
+                self.hint(feeds=[feed.name for feed in self.own])
             elif not (self._hints or self._requests):
                 self._change.wait(min((due - now).total_seconds(), _LONGEST_WAIT) if due else None)
             if self._hints or self._requests:
@@ -134,10 +134,10 @@ class Lane:
             return project.wake(feeds=hints.feeds, paths=hints.paths, tables=hints.tables)
 
         woken = [
-            pipeline.name
-            for pipeline in self.own
-            if pipeline.name in hints.feeds
-            or any(p.match(path) is not None for p in pipeline.files for path in hints.paths)
+            feed.name
+            for feed in self.own
+            if feed.name in hints.feeds
+            or any(p.match(path) is not None for p in feed.files for path in hints.paths)
         ]
         self._run(project, woken, wake, Future())
 

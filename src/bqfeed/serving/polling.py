@@ -9,7 +9,7 @@ class Poller:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._pipelines = list(project.config.pipelines.values())
+        self._feeds = list(project.config.feeds.values())
         self._files: dict[str, str] | None = None
         self._tables: dict[str, tuple[str, int]] = {}
 
@@ -18,8 +18,8 @@ class Poller:
         before = self._files
         self._files = {
             blob.path: blob.version
-            for pipeline in self._pipelines
-            for pattern in pipeline.files
+            for feed in self._feeds
+            for pattern in feed.files
             for blob, _ in matching_files(self._project.store, pattern)
         }
         if before is None:
@@ -29,7 +29,7 @@ class Poller:
     def changed_tables(self) -> set[str]:
         warehouse, found = self._project.warehouse, {}
         with warehouse.session():
-            for pattern in (each for pipeline in self._pipelines for each in pipeline.tables):
+            for pattern in (each for feed in self._feeds for each in feed.tables):
                 start, own = split_table(pattern, self._project.config.dataset)
                 start = warehouse.locate(start)
                 # In the cloud a listing is a query, and a look at one table is not.

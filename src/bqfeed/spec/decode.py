@@ -18,10 +18,11 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from bqfeed.errors import ConfigError, Error, InvalidProject, suggest
-from bqfeed.spec.models import STEP_KINDS, Model, Scalar, Size, Step, Transform, transform_kinds
+from bqfeed.options import Model, Place
+from bqfeed.recipes.transform import Transform
+from bqfeed.spec.models import STEP_KINDS, Scalar, Size, StepOptions, transform_kinds
 from bqfeed.spec.quantities import parse_duration, parse_size
 
-Place = tuple[str | int, ...]
 _INVALID: Any = object()
 # Anchors can make a short file stand for a vast one.
 _MOST_VALUES = 200_000
@@ -126,7 +127,7 @@ class _Decoder:
         self._visit(node, place)
         wanted = unwrap(annotation)
         try:
-            if wanted is Step:
+            if wanted is StepOptions:
                 return self._step(node, place)
             if wanted is Transform:
                 return self._transform(node, place)

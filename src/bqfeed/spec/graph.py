@@ -7,18 +7,18 @@ from bqfeed.names import split_table
 from bqfeed.patterns import Pattern
 from bqfeed.spec.decode import Places
 from bqfeed.spec.models import Load, Writes
-from bqfeed.spec.resolved import Config, Pipeline, Task
+from bqfeed.spec.resolved import Config, Feed, Step
 
 
-def connect(pipelines: list[Pipeline], config: Config, places: Places) -> list[Pipeline]:
+def connect(feeds: list[Feed], config: Config, places: Places) -> list[Feed]:
     """Give each step its key, and order the feeds so that one pass does all the work."""
-    _assign_keys(pipelines, config)
-    _check_sharing(pipelines, config, places)
+    _assign_keys(feeds, config)
+    _check_sharing(feeds, config, places)
     causes = {
-        later.name: [first.name for first in pipelines if sets_off(first, later, config)]
-        for later in pipelines
+        later.name: [first.name for first in feeds if sets_off(first, later, config)]
+        for later in feeds
     }
-    by_name = {pipeline.name: pipeline for pipeline in pipelines}
+    by_name = {feed.name: feed for feed in feeds}
     try:
         return [by_name[name] for name in TopologicalSorter(causes).static_order()]
     except CycleError as error:
@@ -26,20 +26,20 @@ def connect(pipelines: list[Pipeline], config: Config, places: Places) -> list[P
         message = f"These feeds would set each other off for ever: {' -> '.join(loop)}."
         hint = "Write to a path or table that the trigger does not match."
         places.report(("feeds", loop[0], "trigger"), message, hint)
-        return pipelines
+        return feeds
 
 
-def sets_off(first: Pipeline, later: Pipeline, config: Config) -> bool:
-    paths = [task.path for task in first.tasks if task.path]
-    tables = [table for task in first.tasks for table in task.tables]
+def sets_off(first: Feed, later: Feed, config: Config) -> bool:
+    paths = [step.path for step in first.steps if step.path]
+    tables = [table for step in first.steps for table in step.tables]
     return _meet(paths, tables, later, config)
 
 
-def _meet(paths: list[Pattern], tables: list[Pattern], pipeline: Pipeline, config: Config) -> bool:
-    return any(path.overlaps(watched) for path in paths for watched in pipeline.files) or any(
+def _meet(paths: list[Pattern], tables: list[Pattern], feed: Feed, config: Config) -> bool:
+    return any(path.overlaps(watched) for path in paths for watched in feed.files) or any(
         qualified(table, config).overlaps(qualified(watched, config))
         for table in tables
-        for watched in pipeline.tables
+        for watched in feed.tables
     )
 
 
@@ -48,44 +48,44 @@ def qualified(table: Pattern, config: Config) -> Pattern:
     return Pattern([f"{start.dataset}.", *own.parts])
 
 
-def _assign_keys(pipelines: list[Pipeline], config: Config) -> None:
+def _assign_keys(feeds: list[Feed], config: Config) -> None:
     """Steps with one destination are numbered only if the same event can reach both."""
-    earlier: dict[str, list[Pipeline]] = {}
-    for pipeline in pipelines:
-        for task in pipeline.tasks:
-            key = _destination(task, config)
+    earlier: dict[str, list[Feed]] = {}
+    for feed in feeds:
+        for step in feed.steps:
+            key = _destination(step, config)
             rivals = earlier.setdefault(key, [])
-            count = sum(_share_events(rival, pipeline, config) for rival in rivals)
-            task.key = f"{key} #{count + 1}" if count else key
-            rivals.append(pipeline)
-        for task in pipeline.tasks[:-1]:
-            task.leads_to = pipeline.tasks[-1].key
+            count = sum(_share_events(rival, feed, config) for rival in rivals)
+            step.key = f"{key} #{count + 1}" if count else key
+            rivals.append(feed)
+        for step in feed.steps[:-1]:
+            step.leads_to = feed.steps[-1].key
 
 
-def _destination(task: Task, config: Config) -> str:
-    tables = " ".join(str(qualified(table, config)) for table in task.tables)
-    if task.path:
-        return f"{task.options.kind} to {task.path}"
-    if isinstance(task.options, Load):
+def _destination(step: Step, config: Config) -> str:
+    tables = " ".join(str(qualified(table, config)) for table in step.tables)
+    if step.path:
+        return f"{step.options.kind} to {step.path}"
+    if isinstance(step.options, Load):
         return f"load into {tables}"
-    return f"query into {tables}" if getattr(task.options, "table", "") else f"script on {tables}"
+    return f"query into {tables}" if getattr(step.options, "table", "") else f"script on {tables}"
 
 
-def _share_events(one: Pipeline, other: Pipeline, config: Config) -> bool:
+def _share_events(one: Feed, other: Feed, config: Config) -> bool:
     if not one.is_watching and not other.is_watching:
         return bool(one.schedule) == bool(other.schedule)
     return _meet(list(one.files), list(one.tables), other, config)
 
 
-def _check_sharing(pipelines: list[Pipeline], config: Config, places: Places) -> None:
+def _check_sharing(feeds: list[Feed], config: Config, places: Places) -> None:
     writers = [
-        (("feeds", pipeline.name, "steps", index), task, task.options)
-        for pipeline in pipelines
-        for index, task in enumerate(pipeline.tasks)
-        if isinstance(task.options, Writes) and task.options.table and task.tables
+        (("feeds", feed.name, "steps", index), step, step.options)
+        for feed in feeds
+        for index, step in enumerate(feed.steps)
+        if isinstance(step.options, Writes) and step.options.table and step.tables
     ]
     for (_, first, ours), (place, second, theirs) in combinations(writers, 2):
-        tables = [str(qualified(task.tables[0], config)) for task in (first, second)]
+        tables = [str(qualified(step.tables[0], config)) for step in (first, second)]
         exclusive = ours.write_mode in ("replace", "external")
         if tables[0] == tables[1] and (exclusive or _terms(first, ours) != _terms(second, theirs)):
             message = f"{first.location} writes {tables[0]} too, and one would undo the other."
@@ -96,7 +96,7 @@ def _check_sharing(pipelines: list[Pipeline], config: Config, places: Places) ->
             places.report((*place, "table"), message, hint)
 
 
-def _terms(task: Task, step: Writes) -> object:
-    keys = sorted(map(str.lower, step.primary_key)), list(map(str.lower, step.sequence_by))
-    partitions = task.partitioning if step.mode == "replace_partitions" else None
-    return step.write_mode, keys, step.ignore_null_updates, partitions
+def _terms(step: Step, options: Writes) -> object:
+    keys = sorted(map(str.lower, options.primary_key)), list(map(str.lower, options.sequence_by))
+    partitions = step.partitioning if options.mode == "replace_partitions" else None
+    return options.write_mode, keys, options.ignore_null_updates, partitions

@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from msgspec import Meta
 
+from bqfeed.options import Model
+from bqfeed.recipes.transform import Transform
 from bqfeed.spec.decode import options_of, unwrap
-from bqfeed.spec.models import STEP_KINDS, Model, Size, Spec, Step, Transform, transform_kinds
+from bqfeed.spec.models import STEP_KINDS, Size, Spec, StepOptions, transform_kinds
 from bqfeed.spec.quantities import DURATION, SIZE
 
 # Wherever text is wanted, what YAML would take for a number or a boolean is read as text.
@@ -56,7 +58,7 @@ def _transform_schema() -> dict[str, Any]:
 def _schema(annotation: Any) -> dict[str, Any]:
     type_ = unwrap(annotation)
     origin, arguments = get_origin(type_), get_args(type_)
-    if type_ is Step:
+    if type_ is StepOptions:
         kinds = {kind: _schema(model) for kind, model in STEP_KINDS.items()}
         one = [{"required": [kind]} for kind in kinds]
         return {
@@ -84,7 +86,7 @@ def _schema(annotation: Any) -> dict[str, Any]:
     if origin is tuple:
         item = _schema(arguments[0])
         many = {"type": "array", "items": item}
-        return many if arguments[0] in (Step, Transform) else {"anyOf": [item, many]}
+        return many if arguments[0] in (StepOptions, Transform) else {"anyOf": [item, many]}
     if origin is Literal:
         return {"enum": list(arguments)}
     return {} if type_ is Any else _SCALARS.get(type_, _TEXT)

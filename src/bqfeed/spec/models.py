@@ -1,18 +1,13 @@
 """What feeds.yaml may hold. The reference page and the JSON Schema are made from these classes."""
 
 import datetime as dt
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import field
 
+from bqfeed.options import Model, Names, doc
+from bqfeed.recipes.transform import Transform
 from bqfeed.spec import Mode
-
-if TYPE_CHECKING:
-    from bqfeed.recipes.frame import Frame
-
-
-def doc(description: str, **limits: Any) -> Meta:
-    return Meta(description=description, **limits)
 
 
 class Size(int):
@@ -20,16 +15,10 @@ class Size(int):
 
 
 Scalar = str | int | float | bool | dt.date
-# Wherever the type is a tuple, one item may be written without its brackets.
-Names = tuple[str, ...]
 Billed = Annotated[Size | None, doc("A query that BigQuery would bill more for fails instead.")]
 From = Annotated[str, doc("The table to read.")]
 Query = Annotated[str, doc("The query, in GoogleSQL. Variables reach it as `@name`.")]
 QueryFile = Annotated[str, doc("A file in the project that holds the query.")]
-
-
-class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    pass
 
 
 class Checks(Model, frozen=True, kw_only=True):
@@ -44,13 +33,13 @@ class Checks(Model, frozen=True, kw_only=True):
     holds: Annotated[Names, doc("Conditions that must be true of every row.")] = ()
 
 
-class Step(Model, frozen=True, kw_only=True):
+class StepOptions(Model, frozen=True, kw_only=True):
     kind: ClassVar[str]
 
     name: Annotated[str, doc("What results and messages call the step.")] = ""
 
 
-class Fetch(Step, frozen=True, kw_only=True):
+class Fetch(StepOptions, frozen=True, kw_only=True):
     """Downloads a file over HTTP or HTTPS."""
 
     kind = "fetch"
@@ -63,7 +52,7 @@ class Fetch(Step, frozen=True, kw_only=True):
     )
 
 
-class Checked(Step, frozen=True, kw_only=True):
+class Checked(StepOptions, frozen=True, kw_only=True):
     checks: Annotated[Checks | None, doc("Tests that the rows must pass.")] = None
     maximum_bytes_billed: Billed = None
 
@@ -164,23 +153,6 @@ class Sql(Writes, frozen=True, kw_only=True):
     query_file: QueryFile = ""
 
 
-class Transform(Model, frozen=True, kw_only=True, tag=str.lower, tag_field="transform"):
-    """One entry of a recipe. `bqfeed.recipes.transforms` has them all.
-
-    One that has a single option is written as that option's value alone.
-    """
-
-    # The option that may be written in place of the whole mapping.
-    short: ClassVar[str] = ""
-
-    @classmethod
-    def kind(cls) -> str:
-        return cls.__name__.lower()
-
-    def apply(self, frame: "Frame") -> None:
-        raise NotImplementedError
-
-
 def transform_kinds() -> dict[str, type[Transform]]:
     # Only a project that has a recipe pays for the import.
     from bqfeed.recipes.transforms import TRANSFORMS
@@ -230,7 +202,7 @@ class Export(Checked, frozen=True, kw_only=True):
     max_file_size: Annotated[Size | None, doc("When to start the next shard.")] = None
 
 
-STEP_KINDS: dict[str, type[Step]] = {
+STEP_KINDS: dict[str, type[StepOptions]] = {
     model.kind: model for model in (Fetch, Load, Sql, Recipe, Python, Export)
 }
 
@@ -244,13 +216,13 @@ class Trigger(Model, frozen=True, kw_only=True):
     table: Annotated[str, doc("A name pattern: fires when a table is created or written.")] = ""
 
 
-class Feed(Model, frozen=True, kw_only=True):
+class FeedOptions(Model, frozen=True, kw_only=True):
     """A trigger and the steps that it sets off."""
 
     trigger: Annotated[
         tuple[Trigger, ...], doc("A list waits for all. With none, the feed runs only when named.")
     ] = ()
-    steps: Annotated[tuple[Step, ...], doc("They run in order.")]
+    steps: Annotated[tuple[StepOptions, ...], doc("They run in order.")]
     batch_window: Annotated[
         dt.timedelta | None, doc("How long to gather files before working on them, such as `5m`.")
     ] = None
@@ -299,4 +271,4 @@ class Spec(Model, frozen=True, kw_only=True):
     functions: Annotated[Names, doc("Patterns for files of CREATE FUNCTION statements.")] = ()
     vars: Annotated[dict[str, Scalar], doc("`{name}` in paths and `@name` in SQL.")] = {}
     environments: Annotated[dict[str, Environment], doc("`local` always exists.")] = {}
-    feeds: Annotated[dict[str, Feed], doc("The feeds, by name.")] = {}
+    feeds: Annotated[dict[str, FeedOptions], doc("The feeds, by name.")] = {}

@@ -10,25 +10,28 @@ from msgspec.structs import replace
 from bqfeed.digest import fingerprint
 from bqfeed.errors import SYSTEM_HINTS, ConfigError, Error, suggest
 from bqfeed.names import check_path
+from bqfeed.options import Place
 from bqfeed.patterns import Pattern, Secret, Variable, Wildcard
 from bqfeed.schema import find
-from bqfeed.spec import rules, sqltext
-from bqfeed.spec.decode import Place, Places
+from bqfeed.spec import rules
+from bqfeed.spec.decode import Places
 from bqfeed.spec.graph import connect, qualified
 from bqfeed.spec.models import (
     Checked,
     Environment,
     Export,
-    Feed,
+    FeedOptions,
     Fetch,
     Load,
     Python,
     Recipe,
     Spec,
-    Step,
+    StepOptions,
     Writes,
 )
-from bqfeed.spec.resolved import Config, Pipeline, Task
+from bqfeed.spec.resolved import Config, Feed, Step
+from bqfeed.sqltext import words as sqltext
+from bqfeed.sqltext.references import references
 
 _TABLE_NAME = re.compile(r"(([\w:.-]+\.)?\w+\.)?[\w -]+")
 
@@ -65,8 +68,8 @@ def resolve(spec: Spec, folder: Path, env: str, places: Places) -> Config:
         places.report(("dataset",), "A dataset's name holds letters, digits and _ only.")
     for index, pattern in enumerate(spec.functions):
         resolver.functions(("functions", index), pattern)
-    pipelines = [resolver.pipeline(name, feed) for name, feed in spec.feeds.items()]
-    config.pipelines = {pipeline.name: pipeline for pipeline in connect(pipelines, config, places)}
+    feeds = [resolver.feed(name, options) for name, options in spec.feeds.items()]
+    config.feeds = {feed.name: feed for feed in connect(feeds, config, places)}
     places.raise_problems()
     return config
 
@@ -99,104 +102,110 @@ class _Resolver:
                 path = file.relative_to(folder).as_posix()
                 self._config.functions[path] = read_text(folder, path)
 
-    def pipeline(self, name: str, feed: Feed) -> Pipeline:
+    def feed(self, name: str, options: FeedOptions) -> Feed:
         place = ("feeds", name)
-        pipeline = Pipeline(options=feed, name=name)
-        self.report_all(place, rules.of_feed(feed))
-        for index, trigger in enumerate(feed.trigger):
+        feed = Feed(options=options, name=name)
+        self.report_all(place, rules.of_feed(options))
+        for index, trigger in enumerate(options.trigger):
             at = (*place, "trigger", index)
-            self.report_all(at, rules.of_trigger(trigger, alone=len(feed.trigger) == 1))
-            pipeline.schedule, pipeline.timezone = trigger.schedule, trigger.timezone
+            self.report_all(at, rules.of_trigger(trigger, alone=len(options.trigger) == 1))
+            feed.schedule, feed.timezone = trigger.schedule, trigger.timezone
             with self.at(*at, "file" if trigger.file else "table"):
                 if trigger.file:
-                    pipeline.files += (self._path(trigger.file, None),)
+                    feed.files += (self._path(trigger.file, None),)
                 elif trigger.table:
-                    pipeline.tables += (self._table(trigger.table, None),)
-        if any(t.file or t.table for t in feed.trigger) and not pipeline.is_watching:
-            return pipeline  # every use of the faulty trigger's variables would be reported too
-        kinds = [step.kind for step in feed.steps]
-        for index, step in enumerate(feed.steps):
-            number = f" {kinds[: index + 1].count(step.kind)}" if kinds.count(step.kind) > 1 else ""
-            task = Task(options=step, feed=name, name=step.name or step.kind + number)
-            self._resolve_task(task, pipeline, (*place, "steps", index))
-            pipeline.tasks.append(task)
-        return pipeline
+                    feed.tables += (self._table(trigger.table, None),)
+        if any(t.file or t.table for t in options.trigger) and not feed.is_watching:
+            return feed  # every use of the faulty trigger's variables would be reported too
+        kinds = [given.kind for given in options.steps]
+        for index, given in enumerate(options.steps):
+            number = (
+                f" {kinds[: index + 1].count(given.kind)}" if kinds.count(given.kind) > 1 else ""
+            )
+            step = Step(options=given, feed=name, name=given.name or given.kind + number)
+            self._resolve_step(step, feed, (*place, "steps", index))
+            feed.steps.append(step)
+        return feed
 
-    def _resolve_task(self, task: Task, pipeline: Pipeline, place: Place) -> None:
-        step, known = task.options, pipeline.variables
-        task.location = self._places.locate(place)
-        self.report_all(place, rules.of_step(step))
-        if isinstance(step, Fetch):
+    def _resolve_step(self, step: Step, feed: Feed, place: Place) -> None:
+        options, known = step.options, feed.variables
+        step.location = self._places.locate(place)
+        self.report_all(place, rules.of_step(options))
+        if isinstance(options, Fetch):
             with self.at(*place, "url"):
-                task.url = self._url(step.url, known)
-        if isinstance(step, Fetch | Export):
+                step.url = self._url(options.url, known)
+        if isinstance(options, Fetch | Export):
             with self.at(*place, "to"):
-                task.path = self._path(step.to, known, stars=isinstance(step, Export))
-        if isinstance(step, Load):
+                step.path = self._path(options.to, known, stars=isinstance(options, Export))
+        if isinstance(options, Load):
             with self.at(*place, "from"):
-                self._resolve_files(task, step, pipeline)
-            known = list(dict.fromkeys([*known, *(task.files.names if task.files else ())]))
-            self.report_all(place, rules.of_load_in_feed(step, task, pipeline, known))
-        elif source := getattr(step, "source", ""):
+                self._resolve_files(step, options, feed)
+            known = list(dict.fromkeys([*known, *(step.files.names if step.files else ())]))
+            self.report_all(place, rules.of_load_in_feed(options, step, feed, known))
+        elif source := getattr(options, "source", ""):
             with self.at(*place, "from"):
-                task.source_table = self._table(source, known)
-        if isinstance(step, Writes):
-            self._resolve_table(task, step, known, place)
-        mentioned, code = self._resolve_sql(task, known, place), list[str]()
-        if isinstance(step, Recipe):
-            mentioned |= self._resolve_recipe(task, step, known, place)
-        if isinstance(step, Python):
+                step.source_table = self._table(source, known)
+        if isinstance(options, Writes):
+            self._resolve_table(step, options, known, place)
+        mentioned, code = self._resolve_sql(step, known, place), list[str]()
+        if isinstance(options, Recipe):
+            mentioned |= self._resolve_recipe(step, options, known, place)
+        if isinstance(options, Python):
             from bqfeed.spec.python_call import read_call
 
             with self.at(*place, "call"):
-                module, parameters = read_call(self._config.folder, step.call)
+                module, parameters = read_call(self._config.folder, options.call)
                 code.append(module)
                 mentioned |= set(map(str.lower, parameters))
-        mentioned |= _names_in(task.url, task.files, task.source_table, *task.joined.values())
-        task.reads_by_trigger = any(name.lower() in mentioned for name in pipeline.variables)
-        mentioned |= _names_in(task.path, *task.tables)
-        mentioned |= {name.lower() for name in getattr(step, "path_columns", ())}
-        task.uses = tuple(name for name in pipeline.variables if name.lower() in mentioned)
-        task.trigger = pipeline.trigger_text if pipeline.is_watching else ""
-        task.definition = fingerprint(
-            replace(step, name=""),
-            task.sql,
-            task.declared,
+        mentioned |= _names_in(step.url, step.files, step.source_table, *step.joined.values())
+        step.reads_by_trigger = any(name.lower() in mentioned for name in feed.variables)
+        mentioned |= _names_in(step.path, *step.tables)
+        mentioned |= {name.lower() for name in getattr(options, "path_columns", ())}
+        step.uses = tuple(name for name in feed.variables if name.lower() in mentioned)
+        step.trigger = feed.trigger_text if feed.is_watching else ""
+        step.definition = fingerprint(
+            replace(options, name=""),
+            step.sql,
+            step.declared,
             self._config.vars,
             *code,
-            *self._functions_of(task),
+            *self._functions_of(step),
         )
-        if pipeline.tables and sqltext.reads_clock(f"{task.sql}\n{task.expressions}"):
-            self._config.warnings.append(rules.clock_warning(task, pipeline))
+        if feed.tables and sqltext.reads_clock(f"{step.sql}\n{step.expressions}"):
+            self._config.warnings.append(rules.clock_warning(step, feed))
 
-    def _functions_of(self, task: Task) -> list[str]:
+    def _functions_of(self, step: Step) -> list[str]:
         """The text of the project's functions that it calls."""
         if not (files := self._config.functions.values()):
             return []
-        from bqfeed.spec.routines import needed_by, routines_in
+        from bqfeed.sqltext.routines import needed_by, routines_in
 
         defined = (routine for text in files for routine in routines_in(text))
-        return [routine.rest for routine in needed_by(f"{task.sql}\n{task.expressions}", defined)]
+        return [routine.rest for routine in needed_by(f"{step.sql}\n{step.expressions}", defined)]
 
-    def _resolve_recipe(self, task: Task, step: Recipe, known: list[str], place: Place) -> set[str]:
+    def _resolve_recipe(
+        self, step: Step, options: Recipe, known: list[str], place: Place
+    ) -> set[str]:
         """Follow its columns, and return the variables that its expressions mention."""
         from bqfeed.recipes.outline import outline
 
         def note_table(text: str) -> None:
-            task.joined[text] = self._table(text, known)
+            step.joined[text] = self._table(text, known)
 
-        source = str(qualified(task.source_table, self._config)) if task.source_table else ""
+        source = str(qualified(step.source_table, self._config)) if step.source_table else ""
         given = self._recipe_columns.get(source, [])
-        expressions, faults, names = outline(step.transforms, given, note_table)
-        takes_its_columns = step.write_mode == "replace" and step.on_schema_change == "add_columns"
+        expressions, faults, names = outline(options.transforms, given, note_table)
+        takes_its_columns = (
+            options.write_mode == "replace" and options.on_schema_change == "add_columns"
+        )
         # Other names are cleaned on their way into a table.
         is_plain = all(name.isidentifier() and name.isascii() for name in names)
-        if task.tables and takes_its_columns and is_plain and not task.declared:
-            self._recipe_columns[str(qualified(task.tables[0], self._config))] = names
+        if step.tables and takes_its_columns and is_plain and not step.declared:
+            self._recipe_columns[str(qualified(step.tables[0], self._config))] = names
         for fault in faults:
             self._places.report((*place, *fault.place), fault.message, fault.hint)
-        task.expressions = "\n".join(sql for _, sql in expressions)
-        task.locations = self._places.within(place)
+        step.expressions = "\n".join(sql for _, sql in expressions)
+        step.locations = self._places.within(place)
         mentioned: set[str] = set()
         for at, sql in expressions:
             mentioned |= self._parameters(sql, [*self._config.vars, *known], (*place, *at))
@@ -209,52 +218,59 @@ class _Resolver:
             self._places.report(place, message, _variable_hint(name, usable))
         return names
 
-    def _resolve_files(self, task: Task, step: Load, pipeline: Pipeline) -> None:
-        fetched = [earlier for earlier in pipeline.tasks if isinstance(earlier.options, Fetch)]
-        if step.source:
-            task.files = self._path(step.source, None, given=pipeline.variables)
+    def _resolve_files(self, step: Step, options: Load, feed: Feed) -> None:
+        fetched = [earlier for earlier in feed.steps if isinstance(earlier.options, Fetch)]
+        if options.source:
+            step.files = self._path(options.source, None, given=feed.variables)
         elif fetched:
-            task.files = fetched[-1].path
-        elif len(pipeline.files) == 1:
-            task.files = pipeline.files[0]
+            step.files = fetched[-1].path
+        elif len(feed.files) == 1:
+            step.files = feed.files[0]
         else:
             hint = "Give `from`, a `fetch` before it, or one `file` trigger."
             raise Error("load does not know which files to read.", hint=hint)
-        watched = [str(pattern) for pattern in (*pipeline.files, *pipeline.tables)]
-        task.takes_trigger = not pipeline.tables and watched == [str(task.files)]
+        watched = [str(pattern) for pattern in (*feed.files, *feed.tables)]
+        step.takes_trigger = not feed.tables and watched == [str(step.files)]
 
-    def _resolve_table(self, task: Task, step: Writes, known: list[str], place: Place) -> None:
+    def _resolve_table(self, step: Step, options: Writes, known: list[str], place: Place) -> None:
         with self.at(*place, "table"):
-            task.tables = (self._table(step.table, known),) if step.table else ()
-        if not (step.partition_by or step.schema_file or step.columns):
+            step.tables = (self._table(options.table, known),) if options.table else ()
+        if not (options.partition_by or options.schema_file or options.columns):
             return
-        from bqfeed.spec.columns import parse_column, parse_partitioning, parse_schema
+        from bqfeed.declared import parse_column, parse_partitioning, parse_schema
 
         with self.at(*place, "partition_by"):
-            task.partitioning = parse_partitioning(step.partition_by) if step.partition_by else None
+            step.partitioning = (
+                parse_partitioning(options.partition_by) if options.partition_by else None
+            )
         with self.at(*place, "schema_file"):
-            if step.schema_file:
-                task.declared = parse_schema(read_text(self._config.folder, step.schema_file))
-        for name, type in step.columns.items():
+            if options.schema_file:
+                step.declared = parse_schema(read_text(self._config.folder, options.schema_file))
+        for name, type in options.columns.items():
             with self.at(*place, "columns", name):
-                column, earlier = parse_column(name, type), find(task.declared, name)
-                task.declared = tuple(column if f is earlier else f for f in task.declared)
-                task.declared += () if earlier else (column,)
+                column, earlier = parse_column(name, type), find(step.declared, name)
+                step.declared = tuple(column if f is earlier else f for f in step.declared)
+                step.declared += () if earlier else (column,)
 
-    def _resolve_sql(self, task: Task, known: list[str], place: Place) -> set[str]:
+    def _resolve_sql(self, step: Step, known: list[str], place: Place) -> set[str]:
         """Read the step's SQL, and return the variables that it and its conditions mention."""
-        step: Step = task.options
-        file = getattr(step, "query_file", "")
+        options: StepOptions = step.options
+        file = getattr(options, "query_file", "")
         with self.at(*place, "query_file"):
-            task.sql = read_text(self._config.folder, file) if file else getattr(step, "query", "")
-        if isinstance(step, Writes) and not step.table:
-            task.tables = tuple(Pattern([name]) for name in sqltext.tables_written(task.sql))
-        holds = step.checks.holds if isinstance(step, Checked) and step.checks else ()
-        conditions = {"delete_when": getattr(step, "delete_when", ""), "checks": "\n".join(holds)}
+            step.sql = (
+                read_text(self._config.folder, file) if file else getattr(options, "query", "")
+            )
+        if isinstance(options, Writes) and not options.table:
+            step.tables = tuple(Pattern([name]) for name in sorted(references(step.sql).filled))
+        holds = options.checks.holds if isinstance(options, Checked) and options.checks else ()
+        conditions = {
+            "delete_when": getattr(options, "delete_when", ""),
+            "checks": "\n".join(holds),
+        }
         mentioned: set[str] = set()
-        for key, sql in ({"query_file" if file else "query": task.sql} | conditions).items():
+        for key, sql in ({"query_file" if file else "query": step.sql} | conditions).items():
             # A load's batch mixes many values of its variables.
-            usable = [*self._config.vars, *([] if isinstance(step, Load) else known)]
+            usable = [*self._config.vars, *([] if isinstance(options, Load) else known)]
             mentioned |= self._parameters(sql, usable, (*place, key))
         return mentioned
 

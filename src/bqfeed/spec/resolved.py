@@ -6,15 +6,15 @@ from msgspec import Struct
 
 from bqfeed.patterns import Pattern, Values
 from bqfeed.schema import Field, Partitioning
-from bqfeed.spec.models import Environment, Feed, Step
+from bqfeed.spec.models import Environment, FeedOptions, StepOptions
 
 SLOT_VARIABLES = ("run_date", "run_time")
 
 
-class Task(Struct, kw_only=True):
+class Step(Struct, kw_only=True):
     """A step, ready to run."""
 
-    options: Step
+    options: StepOptions
     feed: str
     name: str
     # Its place in feeds.yaml, as file:line:column.
@@ -48,16 +48,16 @@ class Task(Struct, kw_only=True):
     partitioning: Partitioning | None = None
 
 
-class Pipeline(Struct, kw_only=True):
+class Feed(Struct, kw_only=True):
     """A feed, ready to run."""
 
-    options: Feed
+    options: FeedOptions
     name: str
     schedule: str = ""
     timezone: str = "UTC"
     files: tuple[Pattern, ...] = ()
     tables: tuple[Pattern, ...] = ()
-    tasks: list[Task] = []
+    steps: list[Step] = []
 
     @property
     def is_watching(self) -> bool:
@@ -90,5 +90,5 @@ class Config(Struct, kw_only=True):
     # The text of each file of functions, by its path.
     functions: dict[str, str] = {}
     # Each comes after those that can set it off.
-    pipelines: dict[str, Pipeline] = {}
+    feeds: dict[str, Feed] = {}
     warnings: list[str] = []

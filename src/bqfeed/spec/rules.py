@@ -8,9 +8,18 @@ from collections.abc import Callable, Iterator
 from bqfeed.errors import Error, suggest
 from bqfeed.patterns import Pattern, Wildcard
 from bqfeed.spec.decode import options_of
-from bqfeed.spec.models import Environment, Export, Feed, Fetch, Load, Step, Trigger, Writes
+from bqfeed.spec.models import (
+    Environment,
+    Export,
+    FeedOptions,
+    Fetch,
+    Load,
+    StepOptions,
+    Trigger,
+    Writes,
+)
 from bqfeed.spec.quantities import check_zone
-from bqfeed.spec.resolved import Pipeline, Task
+from bqfeed.spec.resolved import Feed, Step
 
 # The key to point at, what is wrong, and the remedy.
 Mistake = tuple[str, str, str]
@@ -58,7 +67,7 @@ def of_environment(name: str, environment: Environment) -> Iterator[Mistake]:
         yield "memory", "bqfeed needs at least 256MB.", ""
 
 
-def of_feed(feed: Feed) -> Iterator[Mistake]:
+def of_feed(feed: FeedOptions) -> Iterator[Mistake]:
     if not feed.steps:
         yield "steps", "A feed needs at least one step.", ""
     names = [step.name for step in feed.steps if step.name]
@@ -110,7 +119,7 @@ def _of_parsing(key: str, parse: Callable[[str], object], text: str) -> Iterator
         yield key, error.message, error.hint
 
 
-def of_step(step: Step) -> Iterator[Mistake]:
+def of_step(step: StepOptions) -> Iterator[Mistake]:
     options = options_of(type(step))
     if "query" in options:
         sources = [key for key in ("from", "query", "query_file") if key in options]
@@ -174,22 +183,20 @@ def _of_load(step: Load) -> Iterator[Mistake]:
             yield key, f"An external table reads files as they are, so it takes no {key}.", ""
 
 
-def of_load_in_feed(
-    step: Load, task: Task, pipeline: Pipeline, known: list[str]
-) -> Iterator[Mistake]:
-    for name in step.path_columns:
+def of_load_in_feed(options: Load, step: Step, feed: Feed, known: list[str]) -> Iterator[Mistake]:
+    for name in options.path_columns:
         if name not in known:
             yield "path_columns", f"There is no variable {{{name}}} here.", suggest(name, known)
-    several = task.files and any(isinstance(part, Wildcard) for part in task.files.parts)
-    after_marker = pipeline.files and not task.takes_trigger
-    if step.mode == "replace" and several and not step.files and not after_marker:
+    several = step.files and any(isinstance(part, Wildcard) for part in step.files.parts)
+    after_marker = feed.files and not step.takes_trigger
+    if options.mode == "replace" and several and not options.files and not after_marker:
         hint = "Add `files: all` to load them together, or `files: latest` for the greatest path."
-        message = f"{task.files} can match several files, and each would replace the table."
+        message = f"{step.files} can match several files, and each would replace the table."
         yield "mode", message, hint
 
 
 def _of_export(step: Export) -> Iterator[Mistake]:
-    from bqfeed.exporting.formats import format_of
+    from bqfeed.formats import format_of
 
     try:
         format = format_of(step.to, step.delimiter)
@@ -207,9 +214,9 @@ def _of_export(step: Export) -> Iterator[Mistake]:
         yield "max_file_size", "max_file_size needs a * in `to`, for the shards' numbers.", ""
 
 
-def clock_warning(task: Task, pipeline: Pipeline) -> str:
-    dates = [v.name for table in pipeline.tables for v in table.variables if v.format]
+def clock_warning(step: Step, feed: Feed) -> str:
+    dates = [v.name for table in feed.tables for v in table.variables if v.format]
     variable = f"@{dates[0]}" if dates else "a variable of the trigger, such as {day:%Y%m%d},"
     message = "This query reads the clock, so a table that arrives late gives another day's report."
     hint = f"Use {variable} in place of CURRENT_DATE and its like."
-    return str(Error(message, location=task.location, hint=hint))
+    return str(Error(message, location=step.location, hint=hint))

@@ -17,8 +17,8 @@ from bqfeed.report import Outcome, Problem
 from bqfeed.run import Run
 from bqfeed.schema import Field, TableName
 from bqfeed.spec.models import Checked, Fetch, Writes
-from bqfeed.spec.resolved import Task
-from bqfeed.spec.sqltext import names_in
+from bqfeed.spec.resolved import Step
+from bqfeed.sqltext.words import names_in
 from bqfeed.triggers.cause import Cause, Wave, stamp_of
 from bqfeed.writing.target import Target, fence_key, is_valid
 
@@ -27,7 +27,7 @@ class Job(Struct):
     """The step's work for one value of its variables."""
 
     run: Run
-    task: Task
+    step: Step
     values: Values
     causes: list[Cause]
     # The table or path, or "" for a script.
@@ -49,7 +49,7 @@ class Job(Struct):
     def repeat_item(self) -> str:
         """Names these values of an appending query. With no variables, each slot is its own."""
         slots = [cause.item for cause in self.causes if cause.kind == "slot" and not self.values]
-        return f"values:{fingerprint(self.destination, self.task.trigger, self.spelled, slots)}"
+        return f"values:{fingerprint(self.destination, self.step.trigger, self.spelled, slots)}"
 
     @property
     def occasion(self) -> str:
@@ -58,31 +58,31 @@ class Job(Struct):
             (cause.item, cause.stamp, cause.commit, cause.is_forced and self.run.id)
             for cause in self.causes
         ]
-        return fingerprint(self.task.key, causes, self.snapshot and self.snapshot.fence)
+        return fingerprint(self.step.key, causes, self.snapshot and self.snapshot.fence)
 
     def records(self, outcome: str, rows: int = 0, **facts: Any) -> list[Record]:
         facts = {"identity": self.target.identity if self.target else ""} | facts
         detail = Detail(
-            context=self.task.definition, destination=self.destination, values=self.spelled, **facts
+            context=self.step.definition, destination=self.destination, values=self.spelled, **facts
         )
-        task, records = self.task, []
+        step, records = self.step, []
         for cause in self.causes:
             version = cause.blob.version if cause.blob else ""
             own = replace(detail, stamp=cause.stamp, commit=cause.commit, version=version)
             records.append(
-                self.run.record(task, task.key, cause.item, cause.kind, outcome, own, rows)
+                self.run.record(step, step.key, cause.item, cause.kind, outcome, own, rows)
             )
-        if outcome == "done" and overwrites(self.task):
+        if outcome == "done" and overwrites(self.step):
             note = {"rank": rank(self.values), "item": self.causes[-1].item}
             detail = Detail(identity=detail.identity, note=note)
-            records.append(Record(task.key, self.latest_item, "note", "done", detail=detail))
+            records.append(Record(step.key, self.latest_item, "note", "done", detail=detail))
         return records
 
     def check(self, rows: str, fields: Sequence[Field], count: int) -> None:
         """Raise if these rows, which stand after FROM, fail the step's `checks`."""
         from bqfeed.writing.checks import failed_checks
 
-        run, options = self.run, self.task.options
+        run, options = self.run, self.step.options
         assert isinstance(options, Checked) and options.checks
         parameters = run.parameters(self.values)
         if failures := failed_checks(
@@ -91,65 +91,65 @@ class Job(Struct):
             raise Error(failures[0], hint=f"{self.destination} is left as it was.")
 
     def tell(self, outcome: Outcome = "done", **facts: Any) -> None:
-        self.run.tell(self.task, outcome, target=self.destination, values=self.spelled, **facts)
+        self.run.tell(self.step, outcome, target=self.destination, values=self.spelled, **facts)
 
 
-def overwrites(task: Task) -> bool:
-    options = task.options
-    return bool(task.path) or (
+def overwrites(step: Step) -> bool:
+    options = step.options
+    return bool(step.path) or (
         isinstance(options, Writes) and bool(options.table) and options.write_mode == "replace"
     )
 
 
-def source_query(task: Task, values: Values, dataset: str) -> str:
+def source_query(step: Step, values: Values, dataset: str) -> str:
     """The step's query, or one for all of its `from` table."""
-    if not task.source_table:
-        return task.sql
-    return f"SELECT * FROM {Dialect().table(fill_table(task.source_table, values, dataset))}"
+    if not step.source_table:
+        return step.sql
+    return f"SELECT * FROM {Dialect().table(fill_table(step.source_table, values, dataset))}"
 
 
-def standing_scope(run: Run, task: Task) -> Scope:
+def standing_scope(run: Run, step: Step) -> Scope:
     """What the step will ask of the ledger, whatever its causes."""
-    is_fixed = overwrites(task) and (task.path or task.tables[0]).is_literal
-    return Scope.of(_job(run, task, {}, []).latest_item) if is_fixed else Scope()
+    is_fixed = overwrites(step) and (step.path or step.tables[0]).is_literal
+    return Scope.of(_job(run, step, {}, []).latest_item) if is_fixed else Scope()
 
 
-def identities(run: Run, task: Task, names: Iterable[TableName]) -> dict[TableName, str]:
+def identities(run: Run, step: Step, names: Iterable[TableName]) -> dict[TableName, str]:
     """Of those of the step's tables that exist."""
     wanted = set(names)
     if len(wanted) > 3:
-        start = run.warehouse.locate(split_table(task.tables[0], run.config.dataset)[0])
+        start = run.warehouse.locate(split_table(step.tables[0], run.config.dataset)[0])
         return {table.name: table.identity for table in run.warehouse.tables(start)}
     return {name: table.identity for name in wanted if (table := run.warehouse.table(name))}
 
 
-def _job(run: Run, task: Task, values: Values, causes: list[Cause]) -> Job:
-    job = Job(run, task, values, causes)
-    if task.path:
-        job.destination = fill_path(task.path, values)
-    elif getattr(task.options, "table", ""):
-        job.table = run.warehouse.locate(fill_table(task.tables[0], values, run.config.dataset))
+def _job(run: Run, step: Step, values: Values, causes: list[Cause]) -> Job:
+    job = Job(run, step, values, causes)
+    if step.path:
+        job.destination = fill_path(step.path, values)
+    elif getattr(step.options, "table", ""):
+        job.table = run.warehouse.locate(fill_table(step.tables[0], values, run.config.dataset))
         job.destination = str(job.table)
     return job
 
 
 class EachValue:
-    def __init__(self, run: Run, task: Task, perform: Callable[[Job], None]) -> None:
+    def __init__(self, run: Run, step: Step, perform: Callable[[Job], None]) -> None:
         """`perform` does a job, and records and tells that."""
-        self._run, self._task, self._perform = run, task, perform
-        sources = task.sql, task.source_table or "", task.expressions, *task.joined.values()
+        self._run, self._step, self._perform = run, step, perform
+        sources = step.sql, step.source_table or "", step.expressions, *step.joined.values()
         self._reads = names_in(" ".join(map(str, sources)))
         self._through: list[Cause] = []
 
     def __call__(self, wave: Wave) -> list[Cause]:
         """Returns the causes for which the step is now done."""
-        run, task = self._run, self._task
-        is_unrecorded = isinstance(task.options, Fetch) and all(
+        run, step = self._run, self._step
+        is_unrecorded = isinstance(step.options, Fetch) and all(
             cause.is_new for cause in wave.causes
         )
         snapshot = Snapshot(Scope(), (), None) if is_unrecorded else run.ledger.recall(wave.scope)
         jobs, refused = self._jobs(wave.causes, snapshot)
-        existing = identities(run, task, (job.table for job in jobs if job.table))
+        existing = identities(run, step, (job.table for job in jobs if job.table))
         for job, error in refused:
             if self._keep_pending(job, snapshot, ""):
                 self._fail(job, error, snapshot)
@@ -162,7 +162,7 @@ class EachValue:
         for job in jobs:
             if run.is_dry:
                 job.tell("pending", parameters=job.values)
-            elif overwrites(task) and greatest[job.destination] is not job:
+            elif overwrites(step) and greatest[job.destination] is not job:
                 self._supersede(job)
             else:
                 self._work(job, snapshot if is_unrecorded else None)
@@ -172,27 +172,27 @@ class EachValue:
         self, causes: list[Cause], snapshot: Snapshot
     ) -> tuple[list[Job], list[tuple[Job, Error]]]:
         """From the least values to the greatest; and those whose values make no destination."""
-        run, task = self._run, self._task
+        run, step = self._run, self._step
         groups: dict[tuple[Any, ...], list[Cause]] = {}
         for cause in causes:
             if cause.blob and not cause.stamp:
-                record = snapshot.latest.get((task.key, cause.item))
+                record = snapshot.latest.get((step.key, cause.item))
                 cause = replace(cause, stamp=stamp_of(cause.blob, record, run.store))
-            groups.setdefault(tuple(cause.values[name] for name in task.uses), []).append(cause)
+            groups.setdefault(tuple(cause.values[name] for name in step.uses), []).append(cause)
         jobs, refused = [], []
         for key, group in groups.items():
-            values = dict(zip(task.uses, key, strict=True))
+            values = dict(zip(step.uses, key, strict=True))
             try:
-                jobs.append(_job(run, task, values, group))
+                jobs.append(_job(run, step, values, group))
             except Error as error:
-                refused.append((Job(run, task, values, group), error))
+                refused.append((Job(run, step, values, group), error))
         return sorted(jobs, key=lambda job: rank(job.values)), refused
 
     def _keep_pending(self, job: Job, snapshot: Snapshot, identity: str) -> bool:
         """Leave in the job only the causes that are pending, and say whether any is."""
-        run, task, pending = self._run, self._task, []
+        run, step, pending = self._run, self._step, []
         for cause in job.causes:
-            record = snapshot.latest.get((task.key, cause.item))
+            record = snapshot.latest.get((step.key, cause.item))
             is_current = (
                 record
                 and is_valid(record, identity)
@@ -208,7 +208,7 @@ class EachValue:
                     is_overtaken=record.outcome == "superseded"
                     or self._is_overtaken(job, snapshot),
                 )
-            elif run.tries_again(record, task.definition):
+            elif run.tries_again(record, step.definition):
                 pending.append(cause)
             else:
                 run.leave(record)
@@ -216,7 +216,7 @@ class EachValue:
         return bool(pending)
 
     def _is_overtaken(self, job: Job, snapshot: Snapshot) -> bool:
-        note = snapshot.latest.get((self._task.key, job.latest_item))
+        note = snapshot.latest.get((self._step.key, job.latest_item))
         return note is not None and note.detail.note["rank"] > rank(job.values)
 
     def _let_through(
@@ -224,7 +224,7 @@ class EachValue:
     ) -> None:
         lost = (
             {job.table.table.lower()}
-            if is_overtaken and job.table and overwrites(self._task)
+            if is_overtaken and job.table and overwrites(self._step)
             else set()
         )
         self._through += (replace(cause, overtaken=cause.overtaken | lost) for cause in causes)
@@ -235,7 +235,7 @@ class EachValue:
         self._let_through(job, job.causes, is_overtaken=True)
 
     def _work(self, job: Job, known: Snapshot | None) -> None:
-        run, task = self._run, self._task
+        run, step = self._run, self._step
         run.start_step()
         snapshot = known
         try:
@@ -256,7 +256,7 @@ class EachValue:
         except Error as error:
             # A download has had its tries. Other transient failures start the feed again.
             if isinstance(error, Conflict | OutOfMemory) or (
-                isinstance(error, TransientError) and not isinstance(task.options, Fetch)
+                isinstance(error, TransientError) and not isinstance(step.options, Fetch)
             ):
                 raise
             self._fail(job, error, snapshot)
@@ -265,20 +265,20 @@ class EachValue:
         run = self._run
         scope = Scope.of(job.latest_item, job.repeat_item, *(cause.item for cause in job.causes))
         if job.table:
-            job.target = Target(job.table, self._task, scope, run.warehouse, run.ledger)
+            job.target = Target(job.table, self._step, scope, run.warehouse, run.ledger)
             return job.target.snapshot
-        is_shared = self._task.options.kind == "export"
+        is_shared = self._step.options.kind == "export"
         return run.ledger.read(scope, fence_key(job.destination) if is_shared else "")
 
     def _fail(self, job: Job, error: Error, snapshot: Snapshot | None) -> None:
-        run, task = self._run, self._task
-        problem = Problem.of(error, task.location)
+        run, step = self._run, self._step
+        problem = Problem.of(error, step.location)
         if run.is_dry:
             return job.tell("failed", problems=[problem])
         outcome: Outcome = "held" if isinstance(error, DataError) else "failed"
         records: Mapping[tuple[str, str], Record] = snapshot.latest if snapshot else {}
         failures = max(
-            (r.detail.failures for c in job.causes if (r := records.get((task.key, c.item)))),
+            (r.detail.failures for c in job.causes if (r := records.get((step.key, c.item)))),
             default=0,
         )
         is_transient = isinstance(error, TransientError)

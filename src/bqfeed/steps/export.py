@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from bqfeed.errors import Conflict, reporting_system_errors
 from bqfeed.exporting.files import removed_on_failure, write_drafts
-from bqfeed.exporting.formats import format_of
+from bqfeed.formats import format_of
 from bqfeed.functions import with_functions
 from bqfeed.ledger import Scope
 from bqfeed.patterns import Pattern, Wildcard
@@ -17,16 +17,16 @@ from bqfeed.steps.each_value import Job, source_query
 
 
 def export(job: Job) -> None:
-    run, options, warehouse = job.run, job.task.options, job.run.warehouse
-    assert isinstance(options, Export) and job.task.path and job.snapshot
+    run, options, warehouse = job.run, job.step.options, job.run.warehouse
+    assert isinstance(options, Export) and job.step.path and job.snapshot
     parameters = run.parameters(job.values)
-    with with_functions(run, source_query(job.task, job.values, run.config.dataset)) as sql:
+    with with_functions(run, source_query(job.step, job.values, run.config.dataset)) as sql:
         staged = warehouse.stage_query(sql, parameters, work=job.occasion, lazy=True)
     if options.checks:
         if staged.rows is None:  # so that the rows that are checked are the rows that are written
             staged = warehouse.stage_select(f"SELECT * FROM {staged.sql}")
         job.check(staged.sql, staged.fields, staged.rows or 0)
-    is_sharded = any(isinstance(part, Wildcard) for part in job.task.path.parts)
+    is_sharded = any(isinstance(part, Wildcard) for part in job.step.path.parts)
     format = format_of(job.destination, options.delimiter)
     with reporting_system_errors(job.destination):
         drafts, rows = write_drafts(
@@ -34,7 +34,7 @@ def export(job: Job) -> None:
         )
         with removed_on_failure([draft.path for draft in drafts], run.store):
             if is_sharded:
-                blobs = _publish_shards(run.store, job.task.path.bind(job.values), drafts)
+                blobs = _publish_shards(run.store, job.step.path.bind(job.values), drafts)
             else:
                 blobs = [run.store.join(job.destination, drafts)]
     run.events.paths.update(blob.path for blob in blobs)
@@ -62,7 +62,7 @@ def _publish_shards(store: Store, path: Pattern, drafts: list[Blob]) -> list[Blo
 
 def _reopen_rival(job: Job) -> None:
     """Another worker exported meanwhile. Ours may lie over its file, so it is owed again."""
-    ledger, key = job.run.ledger, job.task.key
+    ledger, key = job.run.ledger, job.step.key
     with suppress(KeyError):
         item = (
             ledger.read(Scope.of(job.latest_item)).latest[key, job.latest_item].detail.note["item"]

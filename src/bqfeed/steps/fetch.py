@@ -66,11 +66,11 @@ def fetch(job: Job) -> None:
 
 class _Download:
     def __init__(self, job: Job) -> None:
-        assert isinstance(job.task.options, Fetch) and job.task.url
+        assert isinstance(job.step.options, Fetch) and job.step.url
         self._job = job
-        self._options = job.task.options
+        self._options = job.step.options
         secrets = Secrets(job.run.config.folder)
-        url = job.task.url.bind(job.values, _as_segment)
+        url = job.step.url.bind(job.values, _as_segment)
         # Messages show the address with its secrets' names, and never with a password.
         self._shown = re.sub(r"(?<=://)[^/?#]*@", "", str(url))
         self._has_secret_url = any(isinstance(part, Secret) for part in url.parts)

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bqfeed.columns import own as columns
 from bqfeed.errors import DataError
 from bqfeed.functions import install_functions
 from bqfeed.ledger import Record
@@ -19,7 +20,6 @@ from bqfeed.schema import MANAGED, Field, Table
 from bqfeed.spec.models import Load
 from bqfeed.steps.arrivals import Arrival, Treatment
 from bqfeed.steps.guards import Guards
-from bqfeed.writing import columns
 from bqfeed.writing.target import Memory, Target
 from bqfeed.writing.write import Change, Earlier, marks_for, next_commit, source_column, write
 
@@ -125,7 +125,7 @@ class _FileWriting:
             )
 
     def _define_external(self, memory: Memory, records_for: RecordsFor) -> Loaded:
-        from bqfeed.writing.external import define
+        from bqfeed.writing.modes.external import define
 
         target, values = self._target, self._chosen[0][0].values
         with self._run.ledger.commit(target.snapshot.fence) as (transaction, added):

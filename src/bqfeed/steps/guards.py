@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from bqfeed.errors import DataError
 from bqfeed.functions import install_functions
+from bqfeed.headers import key_of
 from bqfeed.ports import FILE
 from bqfeed.reading.batch import Batch
-from bqfeed.reading.headers import key_of
 from bqfeed.run import Run
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load
@@ -58,7 +58,7 @@ class Guards:
     def _check_merge(self, change: Change) -> bool:
         if not self._options.is_keyed:
             return False
-        from bqfeed.writing.merge import blanking_files, tied_files
+        from bqfeed.writing.modes.merge import blanking_files, tied_files
 
         target, batch, warehouse = self._target, self._batch, self._run.warehouse
         # The warehouse's own reader does not keep the order of lines.

@@ -14,7 +14,7 @@ from bqfeed.ports import Blob
 from bqfeed.run import Run
 from bqfeed.schema import TableName
 from bqfeed.spec.models import Load
-from bqfeed.spec.resolved import Pipeline, Task
+from bqfeed.spec.resolved import Feed, Step
 from bqfeed.steps.arrivals import Arrival
 from bqfeed.steps.each_value import identities
 from bqfeed.triggers.cause import Cause, Wave
@@ -35,10 +35,10 @@ _DATA_EXTENSIONS = (
 
 
 class LoadStep:
-    def __init__(self, run: Run, pipeline: Pipeline, task: Task) -> None:
-        assert isinstance(task.options, Load) and task.files
-        self._run, self._pipeline, self._task = run, pipeline, task
-        self._options, self._pattern = task.options, task.files
+    def __init__(self, run: Run, feed: Feed, step: Step) -> None:
+        assert isinstance(step.options, Load) and step.files
+        self._run, self._feed, self._step = run, feed, step
+        self._options, self._pattern = step.options, step.files
         # The latest record of each file, and the rank that each replaced table holds.
         self._records: dict[str, Record] = {}
         self._ranks: dict[TableName, str] = {}
@@ -46,24 +46,24 @@ class LoadStep:
 
     def __call__(self, wave: Wave) -> list[Cause]:
         """Returns the causes whose files are now in their tables."""
-        task = self._task
-        found = self._own_files(wave) if task.takes_trigger else self._files_from(wave.causes)
+        step = self._step
+        found = self._own_files(wave) if step.takes_trigger else self._files_from(wave.causes)
         arrivals = {arrival.blob.path: arrival for group in found.values() for arrival in group}
         scope = wave.scope | Scope.of(*arrivals)
-        if not task.takes_trigger and len(arrivals) > 100:
+        if not step.takes_trigger and len(arrivals) > 100:
             scope = wave.scope | Scope(prefixes=frozenset([os.path.commonprefix(list(arrivals))]))
         self._load_tables(
             list(arrivals.values()),
             scope,
-            is_sweep=wave.prefix is not None or not task.takes_trigger,
+            is_sweep=wave.prefix is not None or not step.takes_trigger,
         )
-        if not task.takes_trigger:
+        if not step.takes_trigger:
             return [
                 cause
                 for cause in wave.causes
                 for cause in self._after_files(cause, found[cause.item])
             ]
-        if task is self._pipeline.tasks[-1]:
+        if step is self._feed.steps[-1]:
             return []
         waiting = [
             a.values
@@ -95,7 +95,7 @@ class LoadStep:
 
     def _arrival(self, blob: Blob, values: Values) -> Arrival:
         options, own = self._options, rank(values, blob.path)
-        is_marked = self._pipeline.is_watching and not self._task.takes_trigger
+        is_marked = self._feed.is_watching and not self._step.takes_trigger
         in_parts = options.mode == "replace" or (
             options.mode == "replace_partitions" and (values or is_marked or options.files)
         )
@@ -117,7 +117,7 @@ class LoadStep:
                     values={
                         n: v
                         for n, v in c.values.items()
-                        if not is_external or n in self._task.tables[0].names
+                        if not is_external or n in self._step.tables[0].names
                     },
                 )
                 for c in wave.causes
@@ -130,7 +130,7 @@ class LoadStep:
         patterns = {cause.item: self._pattern.bind(cause.values) for cause in causes}
         distinct = {pattern.parts: pattern for pattern in patterns.values()}
         listed = dict(zip(distinct, self._list(list(distinct.values())), strict=True))
-        used = self._task.uses
+        used = self._step.uses
         return {
             cause.item: [
                 self._arrival(
@@ -167,8 +167,8 @@ class LoadStep:
 
     def _is_marker(self, blob: Blob) -> bool:
         """A file that only says that a delivery is complete."""
-        if self._task.takes_trigger or not any(
-            p.match(blob.path) is not None for p in self._pipeline.files
+        if self._step.takes_trigger or not any(
+            p.match(blob.path) is not None for p in self._feed.files
         ):
             return False
         return not (blob.size and blob.path.lower().endswith(_DATA_EXTENSIONS))
@@ -176,9 +176,9 @@ class LoadStep:
     def _load_tables(self, arrivals: list[Arrival], scope: Scope, *, is_sweep: bool) -> None:
         from bqfeed.steps.table_load import TableLoad
 
-        run, task = self._run, self._task
+        run, step = self._run, self._step
         by_table: dict[TableName, list[Arrival]] = {}
-        only = self._table_for({}) if task.tables[0].is_literal else None
+        only = self._table_for({}) if step.tables[0].is_literal else None
         if only and is_sweep and self._options.write_mode == "append":
             by_table[only] = []  # to note, before any file comes, whether it has rows already
         for arrival in sorted(arrivals, key=lambda arrival: (arrival.delivery, arrival.rank)):
@@ -187,7 +187,7 @@ class LoadStep:
                 by_table.setdefault(table, []).append(arrival)
             except Error as error:
                 error.location = arrival.blob.path
-                run.tell_failure(task, error)
+                run.tell_failure(step, error)
         if len(by_table) > 1:
             by_table = self._unsettled(by_table, scope)
         for table, files in by_table.items():
@@ -197,13 +197,13 @@ class LoadStep:
                 if only or len(files) == len(arrivals)
                 else Scope.of(*(a.blob.path for a in files))
             )
-            load = TableLoad(run, task, table, files, own, self._pipeline.options.batch_window)
+            load = TableLoad(run, step, table, files, own, self._feed.options.batch_window)
             self._records |= load()
             self._ranks[table] = load.rank_held
 
     def _table_for(self, values: Values) -> TableName:
         return self._run.warehouse.locate(
-            fill_table(self._task.tables[0], values, self._run.config.dataset)
+            fill_table(self._step.tables[0], values, self._run.config.dataset)
         )
 
     def _unsettled(
@@ -211,7 +211,7 @@ class LoadStep:
     ) -> dict[TableName, list[Arrival]]:
         """Leaves out, with one look for all, the tables whose files are as they were recorded."""
         snapshot = self._run.ledger.recall(scope)
-        existing = identities(self._run, self._task, by_table)
+        existing = identities(self._run, self._step, by_table)
         unsettled = {}
         for table, files in by_table.items():
             records = [snapshot.latest.get((str(table), arrival.blob.path)) for arrival in files]
@@ -253,7 +253,7 @@ class LoadStep:
             return
         scope = wave.scope if wave.prefix is not None else Scope.of(self._pattern.prefix)
         snapshot = self._run.ledger.recall(scope)
-        following = self._pipeline.tasks[-1]
+        following = self._feed.steps[-1]
         for (target, path), record in list(snapshot.done.items()):
             if (
                 record.kind != "file"

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from bqfeed.digest import fingerprint
 from bqfeed.errors import DataError, Error
 from bqfeed.functions import with_functions
+from bqfeed.headers import key_of
 from bqfeed.ledger import Detail, Record
 from bqfeed.names import fill_table
 from bqfeed.patterns import rank
 from bqfeed.ports import Staged, Transaction
-from bqfeed.reading.headers import key_of
 from bqfeed.schema import Table, TableName
 from bqfeed.steps.each_value import Job
-from bqfeed.writing.merge import blanking_files, tied_files
+from bqfeed.writing.modes.merge import blanking_files, tied_files
 from bqfeed.writing.query_rows import conform
 from bqfeed.writing.target import Memory, Target, is_valid
 from bqfeed.writing.write import Change, Earlier, marks_for, next_commit, source_column, write
@@ -20,7 +20,7 @@ from bqfeed.writing.write import Change, Earlier, marks_for, next_commit, source
 
 def sql(job: Job) -> None:
     run, parameters = job.run, job.run.parameters(job.values)
-    with with_functions(run, job.task.sql) as text:
+    with with_functions(run, job.step.sql) as text:
 
         def stage(fills: TableName | None) -> Staged:
             return run.warehouse.stage_query(text, parameters, work=job.occasion, fills=fills)
@@ -31,7 +31,7 @@ def sql(job: Job) -> None:
         for _ in run.warehouse.query(text, parameters).batches:
             pass
     run.ledger.add(job.records("done"))
-    run.events.tables.update(fill_table(table, {}, run.config.dataset) for table in job.task.tables)
+    run.events.tables.update(fill_table(table, {}, run.config.dataset) for table in job.step.tables)
     job.tell()
 
 
@@ -61,7 +61,7 @@ def write_rows(job: Job, stage: Callable[[TableName | None], Staged]) -> None:
         done = job.records("done", staged.rows or 0, identity=table.identity)
         detail = Detail(identity=table.identity, label=label if source_column(target) else "")
         note = Record(
-            job.task.key, job.repeat_item, "note", "done", rows=staged.rows or 0, detail=detail
+            job.step.key, job.repeat_item, "note", "done", rows=staged.rows or 0, detail=detail
         )
         return [*done, note] if options.write_mode == "append" else done
 
@@ -72,7 +72,7 @@ def write_rows(job: Job, stage: Callable[[TableName | None], Staged]) -> None:
 
 def _earlier_run(job: Job, target: Target) -> list[Earlier]:
     """The rows that an appending query wrote for the same values, if they are to go."""
-    note, options = target.snapshot.latest.get((job.task.key, job.repeat_item)), target.options
+    note, options = target.snapshot.latest.get((job.step.key, job.repeat_item)), target.options
     if (
         not (note and note.rows and is_valid(note, target.identity))
         or options.write_mode != "append"

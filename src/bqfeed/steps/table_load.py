@@ -15,7 +15,7 @@ from bqfeed.report import Problem
 from bqfeed.run import Run
 from bqfeed.schema import Table, TableName
 from bqfeed.spec.models import Load
-from bqfeed.spec.resolved import Task
+from bqfeed.spec.resolved import Step
 from bqfeed.steps.arrivals import UNDECIDED, Arrival, Treatment, treatment_of, undecided
 from bqfeed.triggers.cause import stamp_of
 from bqfeed.writing.target import Memory, Target
@@ -25,14 +25,14 @@ class TableLoad:
     def __init__(
         self,
         run: Run,
-        task: Task,
+        step: Step,
         name: TableName,
         arrivals: list[Arrival],
         scope: Scope,
         window: dt.timedelta | None,
     ) -> None:
-        assert isinstance(task.options, Load)
-        self._run, self._task, self._options = run, task, task.options
+        assert isinstance(step.options, Load)
+        self._run, self._step, self._options = run, step, step.options
         self._name, self._scope, self._window = name, scope, window
         self._arrivals = arrivals
         self._is_whole = self._options.mode in ("replace", "replace_partitions")
@@ -58,7 +58,7 @@ class TableLoad:
                     run = self._run
                     target = Target(
                         self._name,
-                        self._task,
+                        self._step,
                         self._scope,
                         run.warehouse,
                         run.ledger,
@@ -84,7 +84,7 @@ class TableLoad:
             memory = replace(
                 memory, found_at=max([time.time(), *(a.blob.modified for a in self._arrivals)])
             )
-        self.rank_held = memory.rank if memory.source == str(self._task.files) else ""
+        self.rank_held = memory.rank if memory.source == str(self._step.files) else ""
         return memory
 
     def _context(self, table: Table | None, memory: Memory, arrival: Arrival) -> str:
@@ -93,7 +93,7 @@ class TableLoad:
         if key not in self._contexts:
             columns = [(field.name, field.type_text) for field in table.fields] if table else None
             parts = [a.stamp for a in self._deliveries.get(key, ())] if self._is_whole else []
-            self._contexts[key] = fingerprint(self._task.definition, columns, memory, parts)
+            self._contexts[key] = fingerprint(self._step.definition, columns, memory, parts)
         return self._contexts[key]
 
     def _sort(self, target: Target, memory: Memory) -> tuple[list[Arrival], list[Record]]:
@@ -103,7 +103,7 @@ class TableLoad:
         for arrival in self._arrivals:
             arrival.stamp = arrival.stamp or self._stamp(arrival, target)
         # Another pattern's file has replaced the table since.
-        is_displaced = self._options.mode == "replace" and memory.source != str(self._task.files)
+        is_displaced = self._options.mode == "replace" and memory.source != str(self._step.files)
         for arrival in filter(lambda arrival: arrival.stamp, self._arrivals):
             path = arrival.blob.path
             last, loaded = target.record_of(path), target.record_of(path, done=True)
@@ -159,7 +159,7 @@ class TableLoad:
             if pending:
                 size = sum(arrival.blob.size for arrival in pending)
                 run.tell(
-                    self._task, "pending", target=str(self._name), files=len(pending), bytes=size
+                    self._step, "pending", target=str(self._name), files=len(pending), bytes=size
                 )
             return True
         if self._waits_for_more(pending):
@@ -191,7 +191,7 @@ class TableLoad:
             return written
 
         if self._options.mode == "replace":
-            memory = replace(memory, source=str(self._task.files), rank=chosen[0].delivery)
+            memory = replace(memory, source=str(self._step.files), rank=chosen[0].delivery)
         had_held = any(record.outcome == "held" for record in self._records.values())
         loaded = write_files(
             run,
@@ -276,7 +276,7 @@ class TableLoad:
             arrival.stamp, table.identity if table else "", blob.version, blob.size, **facts
         )
         return self._run.record(
-            self._task, str(self._name), blob.path, "file", outcome, detail, rows
+            self._step, str(self._name), blob.path, "file", outcome, detail, rows
         )
 
     def _outcomes(
@@ -293,7 +293,7 @@ class TableLoad:
             path = arrival.blob.path
             if path in loaded:
                 records.append(
-                    self._record(arrival, "done", table, owes=self._task.leads_to, **loaded[path])
+                    self._record(arrival, "done", table, owes=self._step.leads_to, **loaded[path])
                 )
             elif path in held:
                 context = (
@@ -319,7 +319,7 @@ class TableLoad:
         for outcome in ("done", "superseded", "held"):
             if news := [r for r in records[notes:] if r.outcome == outcome and r.step]:
                 self._run.tell(
-                    self._task,
+                    self._step,
                     outcome,
                     target=str(self._name),
                     files=len(news),
@@ -333,8 +333,8 @@ class TableLoad:
                 )
 
     def _fail(self, error: Error, pending: list[Arrival], target: Target | None) -> None:
-        run, problem = self._run, Problem.of(error, self._task.location)
-        run.tell_failure(self._task, error, target=str(self._name), files=len(pending))
+        run, problem = self._run, Problem.of(error, self._step.location)
+        run.tell_failure(self._step, error, target=str(self._name), files=len(pending))
         if target is None or run.is_dry:
             return
         self._contexts = {}

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from bqfeed.digest import fingerprint
 from bqfeed.notes import Note
 from bqfeed.run import Run
-from bqfeed.spec.resolved import Pipeline
+from bqfeed.spec.resolved import Feed
 from bqfeed.triggers.cause import Cause
 
 _TICK = dt.timedelta(seconds=1)
@@ -30,15 +30,15 @@ class Cursor(Struct, frozen=True, omit_defaults=True):
 
 
 def slots_from(
-    pipeline: Pipeline, moment: dt.datetime, *, backwards: bool = False
+    feed: Feed, moment: dt.datetime, *, backwards: bool = False
 ) -> Iterator[dt.datetime]:
     """The slots after a moment, or those up to it, in UTC."""
     from cronsim import CronSim
 
     start = (moment + _TICK if backwards else moment).replace(microsecond=0)
     slots = CronSim(
-        pipeline.schedule or "0 0 * * *",
-        start.astimezone(ZoneInfo(pipeline.timezone)),
+        feed.schedule or "0 0 * * *",
+        start.astimezone(ZoneInfo(feed.timezone)),
         reverse=backwards,
     )
     in_utc = (slot.astimezone(dt.UTC) for slot in slots)
@@ -46,8 +46,8 @@ def slots_from(
     return (slot for slot in in_utc if (slot <= moment if backwards else slot > moment))
 
 
-def cause_of(pipeline: Pipeline, slot: dt.datetime, *, is_new: bool = False) -> Cause:
-    local = slot.astimezone(ZoneInfo(pipeline.timezone))
+def cause_of(feed: Feed, slot: dt.datetime, *, is_new: bool = False) -> Cause:
+    local = slot.astimezone(ZoneInfo(feed.timezone))
     return Cause(
         f"slot:{slot.isoformat()}",
         "slot",
@@ -56,35 +56,33 @@ def cause_of(pipeline: Pipeline, slot: dt.datetime, *, is_new: bool = False) -> 
     )
 
 
-def uses_time(pipeline: Pipeline) -> bool:
+def uses_time(feed: Feed) -> bool:
     """Whether a slot's work depends on which slot it is, so that a missed one must be made up."""
-    return any(task.reads_by_trigger for task in pipeline.tasks)
+    return any(step.reads_by_trigger for step in feed.steps)
 
 
 class Slots:
-    def __init__(self, run: Run, pipeline: Pipeline) -> None:
+    def __init__(self, run: Run, feed: Feed) -> None:
         self._run = run
-        self._pipeline = pipeline
-        self._note = Note(
-            run.store, Cursor, "slots", str(bool(pipeline.schedule)), pipeline.tasks[0].key
-        )
-        self._steps = fingerprint([task.definition for task in pipeline.tasks])
+        self._feed = feed
+        self._note = Note(run.store, Cursor, "slots", str(bool(feed.schedule)), feed.steps[0].key)
+        self._steps = fingerprint([step.definition for step in feed.steps])
         self.cursor = self._note.read()
 
     def due(self, *, with_latest: bool) -> list[dt.datetime]:
         """In order. `with_latest` adds the latest slot even if it is finished."""
-        return self._scheduled(with_latest) if self._pipeline.schedule else self._named(with_latest)
+        return self._scheduled(with_latest) if self._feed.schedule else self._named(with_latest)
 
     def _scheduled(self, with_latest: bool) -> list[dt.datetime]:
-        cursor, pipeline = self.cursor, self._pipeline
-        latest = next(slots_from(pipeline, self._run.now, backwards=True))
+        cursor, feed = self.cursor, self._feed
+        latest = next(slots_from(feed, self._run.now, backwards=True))
         if cursor is None:
             return [latest]
         slots = {*cursor.unfinished, *([latest] if latest > cursor.latest or with_latest else [])}
-        if not uses_time(pipeline):
+        if not uses_time(feed):
             return sorted(slots)[-1:]
         return sorted(
-            slots.union(takewhile(lambda slot: slot < latest, slots_from(pipeline, cursor.latest)))
+            slots.union(takewhile(lambda slot: slot < latest, slots_from(feed, cursor.latest)))
         )
 
     def _named(self, with_latest: bool) -> list[dt.datetime]:
@@ -95,7 +93,7 @@ class Slots:
             cursor
             and cursor.unfinished
             and cursor.steps == self._steps
-            and self._pipeline.name not in run.forced
+            and self._feed.name not in run.forced
         ):
             return [cursor.latest]
         return [run.now.astimezone(dt.UTC)]
@@ -110,12 +108,12 @@ class Slots:
 
     def start(self, slot: dt.datetime) -> None:
         """Note a slot that could not be found again from the cursor after a crash."""
-        if not (self._pipeline.schedule and self.cursor and slot > self.cursor.latest):
+        if not (self._feed.schedule and self.cursor and slot > self.cursor.latest):
             self.end(slot, is_finished=False)
 
     def end(self, slot: dt.datetime, *, is_finished: bool, settled: str = "") -> None:
         cursor = self._note.read() or Cursor(slot)
-        keeps_older = self._pipeline.schedule and uses_time(self._pipeline)
+        keeps_older = self._feed.schedule and uses_time(self._feed)
         unfinished = {
             other for other in cursor.unfinished if other > slot or (keeps_older and other < slot)
         }

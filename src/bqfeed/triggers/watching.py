@@ -9,7 +9,7 @@ from bqfeed.names import matching_files, split_table
 from bqfeed.patterns import Pattern, Value, rank
 from bqfeed.run import Events, Run
 from bqfeed.schema import Table, TableName
-from bqfeed.spec.resolved import Pipeline
+from bqfeed.spec.resolved import Feed
 from bqfeed.triggers.cause import Cause, Wave, stamp_of
 
 
@@ -20,16 +20,14 @@ class Birth(Struct):
     newest: str = ""
 
 
-def watched(
-    run: Run, pipeline: Pipeline, events: Events | None, *, with_old_tables: bool = False
-) -> Wave:
+def watched(run: Run, feed: Feed, events: Events | None, *, with_old_tables: bool = False) -> Wave:
     """What the trigger matches: among the events, or with none, everywhere."""
-    if len(pipeline.files) + len(pipeline.tables) > 1:
-        return _sets(run, pipeline, events, with_old_tables)
-    if pipeline.files:
-        prefix = None if events or pipeline.files[0].is_literal else pipeline.files[0].prefix
-        return Wave(_files(run, pipeline.files[0], events), prefix)
-    causes = _tables(run, pipeline, pipeline.tables[0], events)
+    if len(feed.files) + len(feed.tables) > 1:
+        return _sets(run, feed, events, with_old_tables)
+    if feed.files:
+        prefix = None if events or feed.files[0].is_literal else feed.files[0].prefix
+        return Wave(_files(run, feed.files[0], events), prefix)
+    causes = _tables(run, feed, feed.tables[0], events)
     return Wave([cause for cause, is_old in causes if with_old_tables or not is_old])
 
 
@@ -56,11 +54,11 @@ def _matching_tables(
     ]
 
 
-def birth_of(run: Run, pipeline: Pipeline, pattern: Pattern) -> Birth:
+def birth_of(run: Run, feed: Feed, pattern: Pattern) -> Birth:
     """Asked before a run does any work, so that the tables which it writes count as new."""
     from bqfeed.notes import Note
 
-    note = Note(run.store, Birth, "birth", str(pattern), pipeline.tasks[0].key)
+    note = Note(run.store, Birth, "birth", str(pattern), feed.steps[0].key)
     if (birth := note.read()) is None:
         birth = Birth()
         if tables := _matching_tables(run, pattern, None):
@@ -72,11 +70,11 @@ def birth_of(run: Run, pipeline: Pipeline, pattern: Pattern) -> Birth:
 
 
 def _tables(
-    run: Run, pipeline: Pipeline, pattern: Pattern, events: Events | None
+    run: Run, feed: Feed, pattern: Pattern, events: Events | None
 ) -> list[tuple[Cause, bool]]:
     """Each with whether it is older than the feed."""
     tables = _matching_tables(run, pattern, events)
-    birth = birth_of(run, pipeline, pattern) if tables else Birth()
+    birth = birth_of(run, feed, pattern) if tables else Birth()
     return [
         (
             Cause(
@@ -91,17 +89,15 @@ def _tables(
     ]
 
 
-def _sets(run: Run, pipeline: Pipeline, events: Events | None, with_old_tables: bool) -> Wave:
+def _sets(run: Run, feed: Feed, events: Events | None, with_old_tables: bool) -> Wave:
     """One cause for each set of values under which every trigger has a match."""
     if events and not (
-        any(_files(run, pattern, events) for pattern in pipeline.files)
-        or any(_matching_tables(run, pattern, events) for pattern in pipeline.tables)
+        any(_files(run, pattern, events) for pattern in feed.files)
+        or any(_matching_tables(run, pattern, events) for pattern in feed.tables)
     ):
         return Wave([])
-    members = [
-        [(cause, False) for cause in _files(run, pattern, None)] for pattern in pipeline.files
-    ]
-    members += [_tables(run, pipeline, pattern, None) for pattern in pipeline.tables]
+    members = [[(cause, False) for cause in _files(run, pattern, None)] for pattern in feed.files]
+    members += [_tables(run, feed, pattern, None) for pattern in feed.tables]
     sets: list[tuple[dict[str, Value], list[tuple[Cause, bool]]]] = [({}, [])]
     for matches in members:
         shared = sorted(sets[0][0].keys() & matches[0][0].values.keys()) if sets and matches else []

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bqfeed.errors import Error, suggest
+from bqfeed.headers import key_of
 from bqfeed.ports import Parameters, Warehouse
-from bqfeed.reading.headers import key_of
 from bqfeed.schema import Field
 from bqfeed.spec.models import Checks
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bqfeed.columns.conventions import Evidence
+from bqfeed.columns.conversion import Converter, carried
+from bqfeed.columns.inference import Plan, Planner, Unfitting
+from bqfeed.columns.inquiries import Inquirer
 from bqfeed.errors import Error
+from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Staged, Warehouse
-from bqfeed.reading.conventions import Evidence
-from bqfeed.reading.conversion import Converter, carried
-from bqfeed.reading.headers import key_of
-from bqfeed.reading.inquiries import Inquirer
-from bqfeed.reading.plan import Plan, Planner, Unfitting
 from bqfeed.reading.staging import combined
 from bqfeed.schema import Field
 from bqfeed.writing.target import Target

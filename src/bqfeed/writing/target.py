@@ -7,18 +7,18 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from bqfeed.columns import own as columns
+from bqfeed.columns.conversion import Converter, Kind, Path
+from bqfeed.columns.inquiries import Inquirer
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Error
+from bqfeed.headers import key_of
 from bqfeed.ledger import Detail, Ledger, Record, Scope
 from bqfeed.ports import Warehouse
-from bqfeed.reading.conversion import Converter, Kind, Path
-from bqfeed.reading.headers import key_of
-from bqfeed.reading.inquiries import Inquirer
 from bqfeed.schema import MANAGED, Field, Table, TableName, find
 from bqfeed.spec.models import Load, Writes
-from bqfeed.spec.resolved import Task
-from bqfeed.spec.sqltext import names_in
-from bqfeed.writing import columns
+from bqfeed.spec.resolved import Step
+from bqfeed.sqltext.words import names_in
 
 
 class Memory(Struct, frozen=True, omit_defaults=True):
@@ -45,17 +45,17 @@ class Target:
     def __init__(
         self,
         name: TableName,
-        task: Task,
+        step: Step,
         scope: Scope,
         warehouse: Warehouse,
         ledger: Ledger,
         *,
         fenced: bool = True,
     ) -> None:
-        assert isinstance(task.options, Writes)
+        assert isinstance(step.options, Writes)
         self.name = name
-        self.task = task
-        self.options = task.options
+        self.step = step
+        self.options = step.options
         self._warehouse = warehouse
         self._ledger = ledger
         self._note = f"memory:{name}"
@@ -80,7 +80,7 @@ class Target:
     def _read_options(self) -> None:
         options = self.options
         self.has_envelope = isinstance(options, Load) and options.envelope is not None
-        self.declared = (*self.task.declared, *(columns.FROM_ENVELOPE if self.has_envelope else ()))
+        self.declared = (*self.step.declared, *(columns.FROM_ENVELOPE if self.has_envelope else ()))
         self.keys = [key_of(name) for name in options.primary_key]
         self.sequence = (
             [columns.ORDER] if self.has_envelope else [key_of(n) for n in options.sequence_by]
@@ -92,7 +92,7 @@ class Target:
             like = self.table.fields if self.table else self.declared
             self.required |= {key_of(field.name): "is REQUIRED" for field in like if field.required}
         self.conditions = names_in(options.delete_when)
-        partition = [key_of(self.task.partitioning.column)] if self.task.partitioning else []
+        partition = [key_of(self.step.partitioning.column)] if self.step.partitioning else []
         self.layout = {*partition, *map(key_of, options.cluster_by), *self.keys}
         self.needed = {*self.sequence, *self.conditions, *self.layout}
         self.needed |= {field.name for field in columns.FROM_ENVELOPE if self.has_envelope}
@@ -132,7 +132,7 @@ class Target:
     @property
     def known(self) -> tuple[Field, ...]:
         """The columns that a file is expected to have, in their order if it has no header."""
-        given = self.task.declared
+        given = self.step.declared
         from_path = getattr(self.options, "path_columns", ())
         stored = tuple(field for field in self.stored if field.name not in from_path)
         declared = tuple(field for field in given if field.name not in from_path)

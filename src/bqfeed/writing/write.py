@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bqfeed.columns import own as columns
+from bqfeed.columns.inference import Plan
 from bqfeed.errors import Error, suggest
+from bqfeed.headers import key_of
 from bqfeed.ledger import Ledger, Record
 from bqfeed.ports import Staged, Transaction, Warehouse
-from bqfeed.reading.headers import key_of
-from bqfeed.reading.plan import Plan
 from bqfeed.schema import MANAGED, Field, Partitioning, Table, find
 from bqfeed.spec.models import Load
-from bqfeed.writing import columns
 from bqfeed.writing.target import Memory, Target
 
 _CLUSTERABLE = {"STRING", "INT64", "NUMERIC", "BIGNUMERIC", "BOOL", "DATE", "DATETIME", "TIMESTAMP"}
@@ -133,8 +133,8 @@ class Whole:
 
 def _mode(target: Target, change: Change, warehouse: Warehouse) -> Whole:
     if target.options.is_keyed:
-        from bqfeed.writing.change_log import ChangeLog
-        from bqfeed.writing.merge import Merge
+        from bqfeed.writing.modes.change_log import ChangeLog
+        from bqfeed.writing.modes.merge import Merge
 
         keeps_log = (
             target.options.mode == "history"
@@ -143,7 +143,7 @@ def _mode(target: Target, change: Change, warehouse: Warehouse) -> Whole:
         )
         return (ChangeLog if keeps_log else Merge)(target, change, warehouse)
     if target.options.mode == "replace_partitions":
-        from bqfeed.writing.partitions import Partitions
+        from bqfeed.writing.modes.partitions import Partitions
 
         return Partitions(target, change, warehouse)
     return Whole(target, change, warehouse)
@@ -154,7 +154,7 @@ def _wanted_table(target: Target, change: Change) -> Table:
     # What was read only to order or mark the changes is kept in the side table.
     hidden = {field.name for field in columns.FROM_ENVELOPE}
     if options.on_schema_change == "ignore" and (target.table or options.schema_file):
-        known = (*(target.table.fields if target.table else ()), *target.task.declared)
+        known = (*(target.table.fields if target.table else ()), *target.step.declared)
         hidden |= {
             field.name
             for field in plan.fields
@@ -176,7 +176,7 @@ def _wanted_table(target: Target, change: Change) -> Table:
     if source := source_column(target):
         fields.append(Field(source, "STRING"))
     if target.table:
-        if target.task.partitioning and options.mode == "replace_partitions":
+        if target.step.partitioning and options.mode == "replace_partitions":
             partitioning_of(target, change)
         return Table(target.name, tuple(fields))
     clustering = [change.name_of(name, "cluster_by") for name in options.cluster_by]
@@ -199,7 +199,7 @@ def _wanted_table(target: Target, change: Change) -> Table:
 
 
 def partitioning_of(target: Target, change: Change) -> Partitioning | None:
-    if not (partitioning := target.task.partitioning):
+    if not (partitioning := target.step.partitioning):
         return None
     field = find(change.plan.fields, change.name_of(partitioning.column, "partition_by"))
     allowed = (

@@ -4,11 +4,12 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
+from bqfeed.declared import parse_column
+from bqfeed.options import Names, doc
 from bqfeed.recipes.expressions import GOOGLESQL, listed, quoted
 from bqfeed.recipes.frame import Frame, SortKey, aliased, order_clause, over
-from bqfeed.spec.columns import parse_column
-from bqfeed.spec.models import Names, Transform, doc
-from bqfeed.spec.sqltext import names_in
+from bqfeed.recipes.transform import Transform
+from bqfeed.sqltext.words import names_in
 
 By = Annotated[Names, doc("The columns whose values make a group of rows.")]
 OrderBy = Annotated[

@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 from msgspec import field
 
 from bqfeed.errors import suggest
+from bqfeed.options import Names, doc
 from bqfeed.recipes.expressions import GOOGLESQL, listed, quoted, record_of
 from bqfeed.recipes.frame import ITEMS, Frame, aliased
+from bqfeed.recipes.transform import Transform
 from bqfeed.schema import Field, find
-from bqfeed.spec.models import Names, Transform, doc
 
 
 def _in_place_of(frame: Frame, column: str, made: dict[str, str], join: str = "") -> None:

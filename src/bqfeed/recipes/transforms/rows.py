@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
+from bqfeed.options import Names, doc
 from bqfeed.recipes.expressions import record_of
 from bqfeed.recipes.frame import MARKS, Frame, order_clause, over
+from bqfeed.recipes.transform import Transform
 from bqfeed.recipes.transforms.columns import OrderBy
-from bqfeed.spec.models import Names, Transform, doc
 
 
 class Filter(Transform, frozen=True, kw_only=True):

@@ -4,11 +4,12 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
-from bqfeed.reading.headers import column_names
+from bqfeed.headers import column_names
+from bqfeed.options import Names, doc
 from bqfeed.recipes.expressions import GOOGLESQL, calls_in, inserted, outermost, quoted
 from bqfeed.recipes.frame import Frame, aliased, as_text, group_clause, order_clause, over
+from bqfeed.recipes.transform import Transform
 from bqfeed.recipes.transforms.columns import By, OrderBy
-from bqfeed.spec.models import Names, Transform, doc
 
 MOST_PIVOT_VALUES = 1000
 

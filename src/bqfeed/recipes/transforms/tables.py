@@ -3,10 +3,11 @@
 from typing import Annotated, Literal
 
 from bqfeed.errors import suggest
+from bqfeed.options import Names, doc
 from bqfeed.recipes.expressions import quoted
 from bqfeed.recipes.frame import MARKS, Frame, aliased, query
+from bqfeed.recipes.transform import Transform
 from bqfeed.schema import Field, find
-from bqfeed.spec.models import Names, Transform, doc
 
 
 def _look_up(frame: Frame, name: str, *at: str | int) -> tuple[str, tuple[Field, ...] | None]:

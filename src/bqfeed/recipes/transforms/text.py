@@ -5,9 +5,10 @@ from typing import Annotated
 
 from msgspec import field
 
+from bqfeed.options import Names, doc
 from bqfeed.recipes.expressions import GOOGLESQL
 from bqfeed.recipes.frame import Frame, as_text
-from bqfeed.spec.models import Names, Transform, doc
+from bqfeed.recipes.transform import Transform
 
 Column = Annotated[str, doc("The column to read.")]
 # An escape, a class such as [(] or [[:alpha:]], or, as the match's group, a group's opening.

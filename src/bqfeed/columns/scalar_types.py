@@ -1,0 +1,232 @@
+"""The type of one scalar, from the sorts of value that were seen in it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from bqfeed.columns.candidates import Candidate, Input
+from bqfeed.columns.conventions import MARKS, ORDERS, Conventions, Evidence
+from bqfeed.columns.conversion import INFERRED, MISSING, Kind, Path, Reading, Seen
+from bqfeed.columns.notations import DECLARED, FRACTIONAL, MOMENTS, NUMBERS, TYPED, Notation
+from bqfeed.columns.untyped import EMPTY, QUOTED
+
+_WIDER = {"INT64": ("FLOAT64", "NUMERIC"), "FLOAT64": ("NUMERIC",), "NUMERIC": ("FLOAT64",)}
+# Under these marks the notation is a whole number with a thousands mark.
+_GROUPED = {("point or thousands", ","), ("comma or thousands", ".")}
+_FRACTIONS = {"point", "comma", "exponent", "point or thousands", "comma or thousands"}
+
+
+class Unfit(NamedTuple):
+    """Why an input cannot be written. With a `path`, some of its rows are at fault: those that
+    the `reading` does not take or, with none, those that lack a value. `{}` is such a value."""
+
+    input: Input
+    message: str
+    hint: str = ""
+    path: Path = ()
+    reading: Reading | None = None
+    example: str = ""
+    # Ambiguous values are not bad ones, so max_bad_records does not let them go.
+    is_rejectable: bool = True
+
+
+class ScalarTypes:
+    def __init__(
+        self,
+        evidence: Mapping[Input, Evidence],
+        notations: Mapping[str, Notation],
+        conventions: Conventions,
+        *,
+        is_file: bool,
+    ) -> None:
+        self._evidence = evidence
+        self._notations = notations
+        self._conventions = conventions
+        self._is_file = is_file
+        self.unfits: list[Unfit] = []
+        self.is_firm = True
+
+    def _seen(self, input: Input, candidate: Candidate) -> dict[Seen, str]:
+        found = self._evidence[input].get(candidate.path, {})
+        return {seen: example for seen, example in found.items() if seen.notation != MISSING}
+
+    def _proof(self, seens: Iterable[Seen]) -> int:
+        known = (self._notations.get(seen.notation) for seen in seens)
+        return max((notation.proves for notation in known if notation), default=0)
+
+    def _convention(self, input: Input, candidate: Candidate, type: str) -> str:
+        return self._conventions.of(input, candidate.path, ORDERS if type in MOMENTS else MARKS)
+
+    def _allows(self, seen: Seen, convention: str, proof: int) -> bool:
+        """Whether the notation may be read at all. One that reads two ways is, till later."""
+        notation = self._notations.get(seen.notation)
+        if notation is None or notation.needs > proof:
+            return False
+        return (
+            "" in notation.rewrites
+            or convention in notation.rewrites
+            or (not convention and len(notation.rewrites) > 1)
+        )
+
+    def _misfits(self, input: Input, candidate: Candidate, kind: Kind, proof: int) -> list[Seen]:
+        convention = self._convention(input, candidate, kind.type)
+        return [
+            seen
+            for seen in self._seen(input, candidate)
+            if not self._allows(seen, convention, proof)
+            or not (
+                kind in seen.holders
+                or (kind.type == "INT64" and (seen.notation, convention) in _GROUPED)
+            )
+        ]
+
+    def infer(self, candidate: Candidate) -> tuple[str, dict[Input, Reading]]:
+        """The narrowest type that keeps every value of every input."""
+        seens = {seen for input in candidate.offered for seen in self._seen(input, candidate)}
+        if not seens:
+            return EMPTY, dict.fromkeys(candidate.offered, Reading(Kind(EMPTY)))
+        proof = self._proof(seens)
+        is_quoted = QUOTED in candidate.offered.values()
+        for kind in INFERRED:
+            if is_quoted and kind.type in ("BOOL", *NUMBERS):
+                continue
+            if kind.type == "INT64" and any(
+                self._has_fractions(input, candidate) for input in candidate.offered
+            ):
+                continue
+            if not any(self._misfits(input, candidate, kind, proof) for input in candidate.offered):
+                return kind.type, self._readings(candidate, kind, proof)
+        needs = [
+            n.needs if (n := self._notations.get(seen.notation)) else DECLARED for seen in seens
+        ]
+        self.is_firm &= is_quoted or DECLARED in needs
+        return "STRING", dict.fromkeys(candidate.offered, Reading(Kind("STRING")))
+
+    def _has_fractions(self, input: Input, candidate: Candidate) -> bool:
+        """12.0 fits an INT64 column, but does not start one."""
+        mark = self._convention(input, candidate, "FLOAT64")
+        return any(
+            (seen.notation in _FRACTIONS or " and " in seen.notation)
+            and (seen.notation, mark) not in _GROUPED
+            for seen in self._seen(input, candidate)
+        )
+
+    def fit(
+        self, candidate: Candidate, kind: Kind, may_become: Callable[[str], bool]
+    ) -> tuple[str, dict[Input, Reading]]:
+        """The column's own type, or a wider number. Inputs that fit neither are noted."""
+        floor = DECLARED if candidate.declared else TYPED if kind.type == "INT64" else FRACTIONAL
+        viable = [kind, *map(Kind, _WIDER.get(kind.type, ()))]
+        highest = floor
+        for input, type in candidate.offered.items():
+            proof = max(floor, self._proof(self._seen(input, candidate)))
+            highest = max(highest, proof)
+            misfits = {
+                other: [] if type == other.type else self._misfits(input, candidate, other, proof)
+                for other in viable
+            }
+            if misfits[viable[0]]:
+                viable = [other for other in viable if other == kind or may_become(other.type)]
+            if fitting := [other for other in viable if not misfits[other]]:
+                viable = fitting
+            else:
+                closest = min(viable, key=lambda other: len(misfits[other]))
+                self.unfits.append(
+                    self._misfit(input, candidate, closest, proof, misfits[closest][0])
+                )
+        return viable[0].type, self._readings(candidate, viable[0], highest)
+
+    def _misfit(
+        self, input: Input, candidate: Candidate, kind: Kind, proof: int, seen: Seen
+    ) -> Unfit:
+        type = candidate.fixed.type if candidate.fixed else kind.type
+        convention = self._convention(input, candidate, type)
+        column = candidate.label
+        hint = f"Correct it, or retype the column with `columns: {{{column}: STRING}}`."
+        if seen.notation in ORDERS and type in MOMENTS:
+            hint = (
+                f"Dates here are read {convention or 'in one order'}. Set `date_format` if that has"
+                " changed."
+            )
+        elif seen.notation not in self._notations and self._is_file:
+            hint += " If it means no value, add it to `null_values`."
+        message = f'Column "{column}" is {type}, which cannot hold "{{}}" as it is written.'
+        reading = self._reading([input], candidate, kind, convention, proof, doubtful=True)
+        return Unfit(
+            input, message, hint, candidate.path, reading, self._seen(input, candidate)[seen]
+        )
+
+    def _readings(self, candidate: Candidate, kind: Kind, proof: int) -> dict[Input, Reading]:
+        """Inputs under one convention get one reading, so that they can share a scan."""
+        groups: dict[str, list[Input]] = {}
+        for input in candidate.offered:
+            groups.setdefault(self._convention(input, candidate, kind.type), []).append(input)
+        readings: dict[Input, Reading] = {}
+        for convention, inputs in groups.items():
+            reading = self._reading(inputs, candidate, kind, convention, proof)
+            readings |= dict.fromkeys(inputs, reading)
+            for input in () if convention else inputs:
+                self._note_ambiguity(input, candidate, reading)
+        return readings
+
+    def _reading(
+        self,
+        inputs: list[Input],
+        candidate: Candidate,
+        kind: Kind,
+        convention: str,
+        proof: int,
+        *,
+        doubtful: bool = False,
+    ) -> Reading:
+        names = {
+            s.notation
+            for input in inputs
+            for s in self._seen(input, candidate)
+            if self._allows(s, convention, proof)
+        }
+        # The commonest notations are taken unseen, so that a sample seldom needs a second scan.
+        if kind.type in NUMBERS:
+            names.add("whole")
+            if kind.type != "INT64" and convention:
+                names.add(fraction := "point" if convention == "." else "comma")
+                names.discard(f"{fraction} or thousands")
+        elif kind.type == "DATE":
+            names.add("ISO date")
+        if convention in ORDERS:
+            names |= {convention, "day or month first", "same day and month"}
+        notations = []
+        for name, notation in self._notations.items():
+            under = (
+                ""
+                if "" in notation.rewrites
+                else convention or (next(iter(notation.rewrites)) if doubtful else "")
+            )
+            if (
+                name in names
+                and under in notation.rewrites
+                and kind.type.removeprefix("BIG") in notation.types
+            ):
+                notations.append((name, under))
+        if kind.type != "INT64":
+            notations.sort(key=lambda entry: entry[0] == "whole")
+        return Reading(kind, tuple(notations))
+
+    def _note_ambiguity(self, input: Input, candidate: Candidate, reading: Reading) -> None:
+        for seen, example in self._seen(input, candidate).items():
+            notation = self._notations.get(seen.notation)
+            if (
+                notation
+                and len(notation.rewrites) > 1
+                and reading.kind.type.removeprefix("BIG") in notation.types
+            ):
+                if reading.kind.type in MOMENTS:
+                    doubt = "day first or month first"
+                    hint = 'Say which with `date_format: "%d/%m/%Y"` or `date_format: "%m/%d/%Y"`.'
+                else:
+                    doubt, mark = "a fraction or thousands", "." if "." in example else ","
+                    hint = f'Say which with `decimal: "{mark}"` or `thousands: "{mark}"`.'
+                message = f'Column "{candidate.label}" reads two ways: "{{}}" may be {doubt}.'
+                self.unfits.append(
+                    Unfit(input, message, hint, candidate.path, reading, example, False)
+                )
+                return

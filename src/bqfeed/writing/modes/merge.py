@@ -1,0 +1,264 @@
+"""Mode merge: for each key, the change that is latest by sequence, then by path, then by line.
+
+A change is applied only if nothing later is known of its key. A live row tells its own order by
+its sequence columns and _source_file; what it cannot tell, such as a delete, is in the side table.
+
+Aliases start with two underscores, since in GoogleSQL a column hides an outer alias of its name:
+__t is what is stored, __s what is staged, and __k a list of keys.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bqfeed.columns.own import COMMIT, IS_DELETE, LINE, RANK, SOURCE_FILE
+from bqfeed.dialect import Dialect
+from bqfeed.headers import key_of
+from bqfeed.ports import FILE, Transaction, Warehouse
+from bqfeed.schema import Field, Table, find
+from bqfeed.writing.target import Target
+from bqfeed.writing.write import Change, Whole, source_column
+
+_BOUNDABLE = ("INT64", "STRING", "NUMERIC", "DATE", "DATETIME", "TIMESTAMP")
+
+
+def later(ours: Sequence[str], theirs: Sequence[str]) -> str:
+    """Whether the first list of values sorts after the second. NULL sorts after nothing."""
+    condition = f"{ours[-1]} > {theirs[-1]}"
+    for our, their in zip(ours[-2::-1], theirs[-2::-1], strict=True):
+        condition = f"({our} > {their} OR {our} = {their} AND {condition})"
+    return condition
+
+
+def of(alias: str, names: Sequence[str]) -> list[str]:
+    return [f"{alias}.{name}" for name in names]
+
+
+class Keyed:
+    """The SQL that every look at keyed changes starts from."""
+
+    def __init__(self, target: Target, change: Change, dialect: Dialect) -> None:
+        self.keys = [dialect.name(change.name_of(key, "primary_key")) for key in target.keys]
+        self.sequence = [
+            dialect.name(change.name_of(key, "sequence_by")) for key in target.sequence
+        ]
+        staged = change.staged
+        self.changes = f"""(
+            SELECT {dialect.names(field.name for field in staged.fields)},
+                {staged.order or 0} AS {LINE}, COALESCE({change.is_delete}, FALSE) AS {IS_DELETE}
+            FROM {staged.sql})"""
+
+    def same_key(self, one: str, other: str) -> str:
+        return " AND ".join(f"{one}.{key} = {other}.{key}" for key in self.keys)
+
+
+def tied_files(target: Target, change: Change, warehouse: Warehouse) -> list[tuple[int, str]]:
+    """Files with different changes that only their lines could order, each with such a key."""
+    dialect = warehouse.dialect
+    keyed = Keyed(target, change, dialect)
+    names = [field.name for field in change.plan.staged]
+    row = dialect.to_json(dialect.struct((name, dialect.name(name)) for name in names))
+    key = dialect.to_json(
+        dialect.struct((name, dialect.name(name)) for name in names if key_of(name) in target.keys)
+    )
+    found: list[Any] = warehouse.select(f"""
+        SELECT {FILE}, MIN(_bqfeed_key) FROM (
+            SELECT {FILE}, MIN({key}) AS _bqfeed_key FROM {keyed.changes}
+            GROUP BY {", ".join(dict.fromkeys([FILE, LINE, *keyed.keys, *keyed.sequence]))}
+            HAVING MIN({row}) != MAX({row})) AS tied
+        GROUP BY {FILE}""")
+    return found
+
+
+def blanking_files(
+    target: Target,
+    change: Change,
+    lacking: Mapping[tuple[Field, ...], list[int]],
+    warehouse: Warehouse,
+) -> list[tuple[int, str]]:
+    """Files that would blank a value only because they lack its column, with that column."""
+    dialect = warehouse.dialect
+    keyed = Keyed(target, change, dialect)
+    selects = []
+    for fields, numbers in lacking.items():
+        holders = [(keyed.changes, fields, [*keyed.sequence, RANK])]
+        if target.table and target.has_rows:
+            stored = target.table.fields
+            order = (
+                keyed.sequence
+                if all(any(key_of(f.name) == key for f in stored) for key in target.sequence)
+                else []
+            )
+            holders.append(
+                (
+                    dialect.table(target.name),
+                    tuple(old for f in fields if (old := find(stored, f.name))),
+                    order,
+                )
+            )
+        for rows, held, order in holders:
+            first = " ".join(
+                f"WHEN {has_value('__t.' + dialect.name(f.name), f)} THEN {dialect.text(f.name)}"
+                for f in held
+            )
+            loses = (
+                f"AND NOT COALESCE({later(of('__t', order), of('__s', order))}, FALSE)"
+                if order
+                else ""
+            )
+            selects += [
+                f"""
+                SELECT __s.{FILE}, CASE {first} END AS blanked
+                FROM {keyed.changes} AS __s JOIN {rows} AS __t ON {keyed.same_key("__t", "__s")}
+                WHERE __s.{FILE} IN ({", ".join(map(str, numbers))})
+                    AND NOT __s.{IS_DELETE} {loses}"""
+            ] * bool(held)
+    found: list[Any] = warehouse.select(f"""
+        SELECT {FILE}, MIN(blanked) FROM ({" UNION ALL ".join(selects)}) AS blanks
+        WHERE blanked IS NOT NULL GROUP BY {FILE}""")
+    return found
+
+
+def has_value(value: str, field: Field) -> str:
+    return f"ARRAY_LENGTH({value}) > 0" if field.repeated else f"{value} IS NOT NULL"
+
+
+class Merge(Whole):
+    def __init__(self, target: Target, change: Change, warehouse: Warehouse) -> None:
+        super().__init__(target, change, warehouse)
+        self._keyed = Keyed(target, change, self._dialect)
+        self._ends: list[str] = []
+        key = find(change.plan.fields, change.name_of(target.keys[0], "primary_key"))
+        if key and key.type_text in _BOUNDABLE and target.table and not self._touches_other_keys():
+            # Constant bounds let an engine skip blocks. A key never changes, so they miss no row.
+            dialect = self._dialect
+            ends = ", ".join(
+                dialect.as_text(f"{end}({dialect.name(key.name)})", key.type)
+                for end in ("MIN", "MAX")
+            )
+            found: Any = warehouse.select(f"SELECT {ends} FROM {change.staged.sql}")[0]
+            self._ends = [
+                dialect.cast(dialect.text(end), key.type) for end in found if end is not None
+            ]
+
+    def _touches_other_keys(self) -> bool:
+        return False
+
+    def _bounds(self, alias: str) -> str:
+        return (
+            f"{alias}.{self._keyed.keys[0]} BETWEEN {' AND '.join(self._ends)}"
+            if self._ends
+            else "TRUE"
+        )
+
+    def side_fields(self) -> tuple[Field, ...]:
+        own = {
+            SOURCE_FILE: "STRING",
+            RANK: "STRING",
+            COMMIT: "INT64",
+            LINE: "INT64",
+            IS_DELETE: "BOOL",
+        }
+        given = (Field(f.name, f.type, f.repeated, f.fields) for f in self._change.plan.fields)
+        return (*given, *(Field(name, type) for name, type in own.items()))
+
+    def _has_sequence(self, table: Table) -> bool:
+        keys = {key_of(field.name) for field in table.fields}
+        return bool(self._target.sequence) and keys.issuperset(self._target.sequence)
+
+    def _tells_its_order(self, table: Table) -> bool:
+        return (
+            self._has_sequence(table)
+            and self._change.ranks_by_path
+            and bool(source_column(self._target))
+        )
+
+    def _rank_of_row(self, table: Table) -> str:
+        """`patterns.rank` of the path in __t._source_file."""
+        if not self._tells_its_order(table):
+            return "''"
+        dialect, path = self._dialect, f"__t.{SOURCE_FILE}"
+        padded = dialect.substitute(path, "([0-9]+)", "0" * 20 + r"\1")
+        natural = dialect.substitute(padded, "0*([0-9]{20,})", r"\1")
+        return f"COALESCE({natural} || CHR(9) || {path}, '')"
+
+    def _delete(
+        self, transaction: Transaction, table: Table, keys: str, condition: str = "TRUE"
+    ) -> None:
+        transaction.execute(
+            f"""DELETE FROM {self._dialect.table(table.name)} AS __t
+                WHERE {self._bounds("__t")} AND {self._dialect.any_row(table, "__t")} AND EXISTS (
+                    SELECT 1 FROM {keys} AS __k
+                    WHERE {self._keyed.same_key("__k", "__t")} AND {condition})""",
+            writes=table.name,
+        )
+
+    def _insert(
+        self, transaction: Transaction, table: Table, values: Mapping[str, str], rows: str
+    ) -> None:
+        """`values` maps quoted columns to their expressions over `rows`."""
+        transaction.execute(
+            f"INSERT INTO {self._dialect.table(table.name)} ({', '.join(values)}) SELECT"
+            f" {', '.join(values.values())} FROM {rows}",
+            writes=table.name,
+        )
+
+    def _shared(self, table: Table) -> dict[str, str]:
+        names = (
+            self._dialect.name(f.name)
+            for f in self._change.staged.fields
+            if find(table.fields, f.name)
+        )
+        return {name: name for name in names}
+
+    def run(self, transaction: Transaction, table: Table, side: Table | None) -> None:
+        assert side
+        keyed = self._keyed
+        order = [*keyed.sequence, RANK]
+        # Files are numbered in the order of their ranks, and numbers sort quicker.
+        newest_first = ", ".join(f"{name} DESC" for name in (*keyed.sequence, FILE, LINE))
+        line = LINE if self._change.staged.order else ""
+        won = transaction.keep(
+            self._dialect.first_of_each(keyed.changes, keyed.keys, newest_first, line)
+        )
+        if rivals := self._rivals(table, side):
+            selects = (self._keys_beaten_by(rival, is_later, won) for rival, is_later in rivals)
+            beaten = transaction.keep(" UNION ALL ".join(selects))
+            won = f"""(
+                SELECT * FROM {won} AS __s WHERE NOT EXISTS (
+                    SELECT 1 FROM {beaten} AS __b WHERE {keyed.same_key("__b", "__s")}))"""
+        if self._target.table:
+            self._delete(transaction, table, won)
+        self._insert(transaction, table, self._shared(table), f"{won} WHERE NOT {IS_DELETE}")
+        if self._target.side:
+            self._delete(transaction, side, won)
+        # A row with no COMMIT only marks the order of a live row, and holds none of its values.
+        kept = {name: name for name in (*keyed.keys, *order, LINE, IS_DELETE)}
+        kept[COMMIT] = f"CASE WHEN {IS_DELETE} THEN {self._change.commit} END"
+        self._insert(
+            transaction,
+            side,
+            kept,
+            f"{won} WHERE {IS_DELETE if self._tells_its_order(table) else 'TRUE'}",
+        )
+
+    def _rivals(self, table: Table, side: Table) -> list[tuple[Table, str]]:
+        """Where a later change may be stored, each with the condition that one is later."""
+        stored, staged = of("__t", self._keyed.sequence), of("__s", self._keyed.sequence)
+        rivals = []
+        if self._target.side:
+            rivals.append((side, later([*stored, f"__t.{RANK}"], [*staged, f"__s.{RANK}"])))
+        if self._target.table and self._has_sequence(table):
+            is_tie = " AND ".join(map(" = ".join, zip(stored, staged, strict=True)))
+            by_rank = f"{self._rank_of_row(table)} > __s.{RANK}"
+            is_later = f"CASE WHEN {is_tie} THEN {by_rank} ELSE {later(stored, staged)} END"
+            # The plain comparison lets an engine skip the blocks that are all older.
+            rivals.append((table, f"{stored[0]} >= {staged[0]} AND {is_later}"))
+        return rivals
+
+    def _keys_beaten_by(self, table: Table, is_later: str, changes: str) -> str:
+        keyed = self._keyed
+        return f"""
+            SELECT {", ".join(of("__s", keyed.keys))}
+            FROM {changes} AS __s JOIN {self._dialect.table(table.name)} AS __t
+                ON {keyed.same_key("__t", "__s")}
+            WHERE {self._bounds("__t")} AND {self._dialect.any_row(table, "__t")} AND {is_later}"""
