@@ -170,6 +170,11 @@ class Dialect:
         """Any value as JSON text."""
         return f"TO_JSON_STRING({value})"
 
+    def checksum(self, values: Sequence[str]) -> str:
+        """A number from 1 to 2**31 for a row of these values, so that no sum of them overflows."""
+        row = self.to_json(self.struct((f"c{at}", value) for at, value in enumerate(values)))
+        return f"(ABS(MOD(FARM_FINGERPRINT({row}), 2147483648)) + 1)"
+
     def json_text(self, json: str, key: str) -> str:
         """A string at a plain key of an object that is held as text, or NULL."""
         return f"JSON_VALUE({json}, '$.{key}')"

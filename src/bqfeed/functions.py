@@ -7,7 +7,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from bqfeed.digest import fingerprint
 from bqfeed.errors import QueryError
-from bqfeed.ledger import Detail, Record, Scope
+from bqfeed.ledger.records import Installed, Record
+from bqfeed.ledger.scope import Scope
 from bqfeed.run import Run
 from bqfeed.sqltext import routines
 from bqfeed.sqltext.words import statements_of, words_of
@@ -16,35 +17,32 @@ _TARGET, _ITEM = "functions", "functions:installed"
 _LINE = re.compile(r"line (\d+)(, column \d+)?")
 
 
-def install_functions(run: Run) -> None:
-    """Run the files if any has changed since they were last run, or if the run is forced."""
-    if run.has_functions or run.is_dry or not run.config.functions:
+def install_functions(run: Run, *, again: bool = False) -> None:
+    """Run the files if any has changed since they were last run."""
+    if not run.config.functions or (_are_installed(run) and not again):
         return
-    if run.forced or not _are_installed(run):
-        files = {path: routines.for_installing(sql) for path, sql in run.config.functions.items()}
-        for path in _callees_first(files):
-            try:
-                with run.warehouse.session():
-                    if words_of(files[path]):
-                        run.warehouse.query(files[path], {})
-            except QueryError as error:
-                error.location = ", ".join(filter(None, (path, error.location)))
-                raise
-        run.ledger.add([Record(_TARGET, _ITEM, "note", "done", detail=Detail(stamp=_stamp(run)))])
-    run.has_functions = True
+    files = {path: routines.for_installing(sql) for path, sql in run.config.functions.items()}
+    for path in _callees_first(files):
+        try:
+            with run.warehouse.session():
+                if words_of(files[path]):
+                    run.warehouse.query(files[path], {})
+        except QueryError as error:
+            error.location = ", ".join(filter(None, (path, error.location)))
+            raise
+    run.ledger.add([Record(_TARGET, _ITEM, Installed(digest=_digest(run)))])
 
 
-def _stamp(run: Run) -> str:
+def _digest(run: Run) -> str:
     environment = run.config.environment
     places = run.config.dataset, environment.datasets, environment.storage, environment.buckets
     return fingerprint(run.config.functions, places)
 
 
 def _are_installed(run: Run) -> bool:
-    if not run.has_functions:
-        record = run.ledger.peek(Scope.of(_ITEM)).latest.get((_TARGET, _ITEM))
-        run.has_functions = record is not None and record.detail.stamp == _stamp(run)
-    return run.has_functions
+    run.ledger.recall(Scope([_ITEM]))
+    record = run.ledger.latest(Installed, _TARGET, _ITEM)
+    return record is not None and record.facts.digest == _digest(run)
 
 
 def _callees_first(files: Mapping[str, str]) -> list[str]:
@@ -70,11 +68,10 @@ def _callees_first(files: Mapping[str, str]) -> list[str]:
 def with_functions(run: Run, sql: str) -> Iterator[str]:
     """A user's SQL, ready to call the project's functions. Send it inside the block.
 
-    The TEMP functions that it calls are put in front of it. A dry run installs nothing, so there
-    the persistent ones that are new or changed stand in as TEMP functions too. A QueryError from
-    the block is given the line that it has in the user's own text.
+    The TEMP functions that it calls are put in front of it. Persistent ones that are new or
+    changed, and not installed yet, stand in as TEMP functions too. A QueryError from the block is
+    given the line that it has in the user's own text.
     """
-    install_functions(run)
     files = run.config.functions
     homes = {
         routine: path for path, text in files.items() for routine in routines.routines_in(text)

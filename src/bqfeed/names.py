@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from bqfeed.errors import Error
-from bqfeed.patterns import Pattern, Value, Values
+from bqfeed.patterns import Pattern, Value, Values, Wildcard
 from bqfeed.ports import PRIVATE, Blob, Store
 from bqfeed.schema import TableName
 
@@ -37,6 +37,11 @@ def fill_table(pattern: Pattern, values: Values, dataset: str) -> TableName:
         return text
 
     return TableName.parse(str(pattern.bind(values, checked)), dataset)
+
+
+def table_pattern(name: str) -> Pattern:
+    """For a name in SQL, where a last * stands for a series of tables."""
+    return Pattern([name[:-1], Wildcard("*")] if name.endswith("*") else [name])
 
 
 def split_table(pattern: Pattern, dataset: str) -> tuple[TableName, Pattern]:

@@ -120,6 +120,12 @@ class Estimate(Struct, frozen=True):
     bytes: int | None = None
 
 
+class View(Struct, frozen=True):
+    # GoogleSQL, and the dataset of the names in it that give none.
+    sql: str
+    dataset: str
+
+
 class Fence(Struct, frozen=True):
     """The count of commits that a writer saw, on the tables that share `key`."""
 
@@ -130,9 +136,12 @@ class Fence(Struct, frozen=True):
 class Transaction(Protocol):
     """Statements that take effect together at the end of the block, or not at all.
 
-    BigQuery cannot make or alter a table inside a transaction, so there `create`, `alter` and
-    `drop` act at once. They raise Conflict if another worker got there first.
+    BigQuery cannot make or alter a table inside a transaction, so there `create`, `alter`,
+    `drop` and `label` act at once. They raise Conflict if another worker got there first.
     """
+
+    # Once it has committed: the count of commits at its fence, its own included.
+    commits: int
 
     def create(self, table: Table) -> Table:
         """Make an empty table, and its dataset if need be. The result has its identity."""
@@ -149,6 +158,9 @@ class Transaction(Protocol):
         """
 
     def drop(self, name: TableName) -> None: ...
+
+    def label(self, table: Table, labels: dict[str, str]) -> None:
+        """Add to a table's labels, or change some."""
 
     def execute(self, statement: str, *, writes: TableName) -> None:
         """An INSERT, UPDATE or DELETE on the table `writes`, in the warehouse's dialect."""
@@ -199,6 +211,9 @@ class Warehouse(Protocol):
 
     def tables(self, prefix: TableName) -> Sequence[Table]:
         """The dataset's tables whose names start so. Their fields and layout may be left out."""
+
+    def view(self, name: TableName) -> View | None:
+        """None unless the name is a view's."""
 
     def select(self, select: str) -> list[tuple[object, ...]]:
         """The rows of a small result of scalars, never from a cache."""

@@ -5,27 +5,30 @@ from __future__ import annotations
 import datetime as dt
 import math
 import os
-import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
+from bqfeed import mending
+from bqfeed.alerts import overdue_text, send_alerts
 from bqfeed.backends import connect
+from bqfeed.check import Check, check, price
 from bqfeed.errors import ConfigError, reporting_system_errors, suggest
 from bqfeed.functions import install_functions, with_functions
-from bqfeed.ledger import Ledger
+from bqfeed.ledger.history import history
+from bqfeed.manifest import deployment_state
+from bqfeed.path_check import PathCheck, check_path
 from bqfeed.ports import Rows
+from bqfeed.quick_load import prepare
 from bqfeed.report import Observer, Report, StepResult
-from bqfeed.run import Events, Run
-from bqfeed.runner import backfill, run_feeds
+from bqfeed.result import Result
+from bqfeed.run import Request, Run
+from bqfeed.runner import Runner
 from bqfeed.schema import TableName
 from bqfeed.spec import read_config
 from bqfeed.spec.resolved import Config
-
-if TYPE_CHECKING:
-    from bqfeed.inspection import Check, FeedStatus, PathCheck
-    from bqfeed.result import Result
+from bqfeed.status import FeedStatus, status
 
 
 class Project:
@@ -59,14 +62,11 @@ class Project:
         self.warehouse.pause()
 
     @contextmanager
-    def working(self, config: Config | None = None, **how: Any) -> Iterator[Run]:
+    def working(self, config: Config | None = None, seconds: float = math.inf) -> Iterator[Run]:
         """A run, for the parts of bqfeed that are built on Project. It is not for users."""
-        config = config or self.config
-        ledger = Ledger(self.warehouse, config.environment.state_dataset)
+        config, now = config or self.config, self._clock()
         with reporting_system_errors(), self.warehouse.session():
-            yield Run(
-                config, self.store, self.warehouse, ledger, self._observer, self._clock(), **how
-            )
+            yield Run(config, self.store, self.warehouse, self._observer, now, seconds)
 
     def _feeds(self, names: Iterable[str]) -> list[str]:
         for name in names:
@@ -85,11 +85,11 @@ class Project:
 
         `force` repeats each feed's latest slot, table or file. A step's failure is in the report.
         """
-        names = self._feeds(feeds) or self._triggered
-        with self.working(forced=frozenset(names if force else ())) as run:
-            if not feeds:
-                install_functions(run)
-            return _answer(run, names)
+        names = frozenset(self._feeds(feeds) or self._triggered)
+        with self.working() as run:
+            if force or not feeds:
+                install_functions(run, again=force)
+            return _answer(run, Request(feeds=names, named=names, is_forced=force))
 
     def wake(
         self,
@@ -108,43 +108,38 @@ class Project:
         batch_window, and waits longer and longer before it tries a failure again.
         `among` keeps the work to some feeds, and `last_step` stops one of them after that step.
         """
-        names = self._triggered if feeds is None else self._feeds(list(feeds))
-        events = Events(set(paths), {TableName.parse(name, self.config.dataset) for name in tables})
-        with self.working(
-            events=events,
+        names = frozenset(self._triggered if feeds is None else self._feeds(list(feeds)))
+        request = Request(
+            feeds=names,
+            named=names,
+            paths=frozenset(paths),
+            tables=frozenset(TableName.parse(name, self.config.dataset) for name in tables),
             is_unattended=True,
             among=None if among is None else frozenset(among),
             last_step=last_step,
-            forced=frozenset(names if force else ()),
-            deadline=time.monotonic() + seconds,
-        ) as run:
-            return _answer(run, names)
-
-    def backfill(
-        self, feed_name: str, first: dt.date, last: dt.date, *, force: bool = False
-    ) -> Report:
-        """Run a feed for its slots, tables or files of these days. What is done stays done."""
-        feed = self.config.feeds[self._feeds([feed_name])[0]]
-        if last < first:
-            raise ConfigError(f"The last day, {last}, is before the first, {first}.")
-        dated = any(
-            variable.format
-            for pattern in (*feed.files, *feed.tables)
-            for variable in pattern.variables
+            is_forced=force,
         )
-        if not (dated if feed.is_watching else any(step.reads_by_trigger for step in feed.steps)):
+        with self.working(seconds=seconds) as run:
+            return _answer(run, request)
+
+    def backfill(self, feed: str, first: dt.date, last: dt.date, *, force: bool = False) -> Report:
+        """Run a feed for its slots, tables or files of these days. What is done stays done."""
+        found = self.config.feeds[self._feeds([feed])[0]]
+        _check_days(first, last)
+        variables = (v for pattern in (*found.files, *found.tables) for v in pattern.variables)
+        is_dated = bool(found.each) or any(variable.format for variable in variables)
+        if not (is_dated if found.is_watching else found.uses_time):
             hint = (
                 "Use run_date or run_time in a url, `from` or SQL, or a date such as {day:%Y%m%d}"
                 " in the trigger."
             )
             raise ConfigError(
-                f"The feed {feed_name} does the same whatever the day, so there is nothing to"
-                " backfill.",
+                f"The feed {feed} does the same whatever the day, so there is nothing to backfill.",
                 hint=hint,
             )
-        with self.working(forced=frozenset([feed_name] if force else ())) as run:
+        with self.working() as run:
             return _answer(
-                run, [feed_name], start=lambda feed_name: backfill(feed_name, run, first, last)
+                run, Request(feeds=frozenset([feed]), days=(first, last), is_forced=force)
             )
 
     def load(
@@ -154,84 +149,103 @@ class Project:
 
         `save` also adds it to feeds.yaml under that name, on a `schedule` if one is given.
         """
-        from bqfeed.quick_load import prepare
-
         with reporting_system_errors():
             config, name = prepare(self.config, self.store, source, table, options, save, schedule)
         if save:
             self.config = config
-        with self.working(config) as run:
-            return _answer(run, [name])
+        with self.working() as run:
+            # The records of the project's own feeds are needed for that.
+            Runner(run, Request()).upgrade()
+            names = frozenset([name])
+            with self.working(config) as own:
+                return _answer(own, Request(feeds=names, named=names))
 
     def query(self, sql: str, /, **parameters: Any) -> Result:
         """Run GoogleSQL: a query, or a script, whose rows are its last statement's."""
-        from bqfeed.result import Result
-
         with self.stream(sql, **parameters) as rows:
             return Result(rows)
 
     @contextmanager
     def stream(self, sql: str, /, **parameters: Any) -> Iterator[Rows]:
         """Like `query`, with the rows as Arrow batches to be read inside the block."""
-        with self.working() as run, with_functions(run, sql) as ready, self.warehouse.session():
-            yield self.warehouse.query(ready, run.parameters(parameters))
+        with self.working() as run:
+            install_functions(run)
+            with with_functions(run, sql) as ready, self.warehouse.session():
+                yield self.warehouse.query(ready, run.parameters(parameters))
 
     def status(self, *feeds: str) -> list[FeedStatus]:
-        """Each feed's pending work, held files and failures. Nothing is written."""
-        from bqfeed.inspection import status
-
-        with self.working(is_dry=True) as run:
-            return status(run, self._feeds(feeds) or list(self.config.feeds))
+        """Each feed's pending and outdated work, held files and failures. Nothing is written."""
+        with self.working() as run:
+            return _with_silences(run, status(run, self._feeds(feeds) or list(self.config.feeds)))
 
     def check(self) -> Check:
         """The project's warnings and pending work, with its SQL tested and priced."""
-        from bqfeed.inspection import check
-
-        with self.working(is_dry=True) as run:
-            return check(run)
+        with self.working() as run:
+            report = check(run)
+            _with_silences(run, report.feeds)
+            if self.config.environment.project:
+                report.deployment = str(deployment_state(self.config, self.store))
+            return report
 
     def check_path(self, path: str) -> PathCheck:
         """Which steps would take a file of this path, or why none would."""
-        from bqfeed.inspection import check_path
-
         return check_path(self.config, path)
 
     def history(self, *feeds: str, runs: int = 20) -> list[StepResult]:
         """What the latest runs did, oldest first."""
-        from bqfeed.history import history
-
         with self.working() as run:
-            return history(run.ledger, feeds, runs)
+            return history(run.ledger.table, feeds, runs)
 
     def retry(self, *what: str) -> Report:
-        """Try held files and failed work again: all, or those of these feeds and paths."""
-        from bqfeed.inspection import troubles
-
-        with self.working(is_dry=True) as look:
-            found = troubles(look, what)
-        retried = frozenset((record.target, record.item) for _, record in found)
-        with self.working(retried=retried) as run:
-            return _answer(run, {feed for feed, _ in found})
+        """Try held files and failed work again: all, or those of these feeds, tables and paths."""
+        with self.working() as look:
+            request = mending.retrying(look, what)
+        with self.working() as run:
+            return _answer(run, request)
 
     def skip(self, *what: str) -> Report:
-        """Record held files and failed work as done: all, or those of these feeds and paths."""
-        from bqfeed.inspection import skip
-
-        with self.working(is_dry=True) as look:
-            report = skip(look, what, self._observer)
+        """Take held, failed and outdated work for done: all, or that of these feeds and paths."""
         with self.working() as run:
-            _alert(run, {result.feed for result in report.results})
+            report = mending.skip(run, what)
+        with self.working() as run:
+            send_alerts(run, {result.feed for result in report.results}, is_unattended=False)
         return report
 
+    def redo(
+        self,
+        *what: str,
+        first: dt.date | None = None,
+        last: dt.date | None = None,
+        confirm: Callable[[list[StepResult]], bool] = lambda work: True,
+    ) -> Report:
+        """Do again the work of these feeds, tables and paths; or with none, all that is outdated.
 
-def _answer(run: Run, feeds: Collection[str], **how: Any) -> Report:
-    report = run_feeds(run, feeds, **how)
-    _alert(run, feeds)
+        `first` and `last` keep it to some days. `confirm` is shown the work before any is done.
+        """
+        _check_days(first, last)
+        with self.working() as look:
+            request, work = mending.redoing(look, what, first, last)
+            price(look, work)
+        if not (work and confirm(work)):
+            return look.report
+        with self.working() as run:
+            return _answer(run, request)
+
+
+def _check_days(first: dt.date | None, last: dt.date | None) -> None:
+    if first and last and last < first:
+        raise ConfigError(f"The last day, {last}, is before the first, {first}.")
+
+
+def _answer(run: Run, request: Request) -> Report:
+    report = Runner(run, request).answer()
+    send_alerts(run, request.feeds, is_unattended=request.is_unattended)
     return report
 
 
-def _alert(run: Run, feeds: Collection[str]) -> None:
-    if any(feed.options.notify or feed.options.expect for feed in run.config.feeds.values()):
-        from bqfeed.alerts import send_alerts
-
-        send_alerts(run, feeds)
+def _with_silences(run: Run, feeds: list[FeedStatus]) -> list[FeedStatus]:
+    for found in feeds:
+        if (feed := run.config.feeds[found.feed]).options.expect:
+            found.overdue = overdue_text(run, feed)
+            found.rate()
+    return feeds

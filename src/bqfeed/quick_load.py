@@ -67,6 +67,7 @@ def prepare(
         with reporting_system_errors(FILE):
             FolderStore(config.folder).put(FILE, [text.encode()])
         return changed, name
+    changed.is_ad_hoc = True
     feed = changed.feeds[name]
     for step in feed.steps:
         step.location = ""

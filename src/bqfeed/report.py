@@ -9,7 +9,9 @@ from msgspec import Struct
 
 from bqfeed.errors import DataError, Error
 
-Outcome = Literal["done", "unchanged", "superseded", "skipped", "pending", "held", "failed"]
+Outcome = Literal[
+    "done", "unchanged", "superseded", "skipped", "pending", "waiting", "outdated", "held", "failed"
+]
 
 
 class Problem(Struct, frozen=True, omit_defaults=True):
@@ -51,7 +53,9 @@ class StepResult(Struct, kw_only=True):
     problems: list[Problem] = []
     # Whether the same work may succeed later, with nothing changed.
     transient: bool = False
-    # For pending work only: its variables as they are bound, its SQL, and the bytes it would bill.
+    # For work that is not done: why, its variables as they are bound, its SQL, and the bytes
+    # that it would bill.
+    reason: str = ""
     parameters: Mapping[str, Any] = {}
     sql: str = ""
     billed: int | None = None
@@ -67,13 +71,16 @@ class Report(Struct):
     finished: bool = True
     # Held files and failures of earlier runs that it came across and left as they were.
     waiting: int = 0
+    # How many pieces of its feeds' work are outdated, and how many wait for other work.
+    outdated: int = 0
+    blocked: int = 0
     # When work that it put off, for a batch_window or after a failure, falls due.
     wake_at: dt.datetime | None = None
 
     @property
     def ok(self) -> bool:
-        """No step failed, and no file was held, in this run."""
-        return not any(result.outcome in ("held", "failed") for result in self.results)
+        """None of its feeds' work is held or failed, from this run or an earlier one."""
+        return not (self.waiting or any(r.outcome in ("held", "failed") for r in self.results))
 
 
 class Observer:

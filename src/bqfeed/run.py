@@ -1,72 +1,94 @@
-"""One run: what its steps share, and where they report."""
+"""One run: the services that its steps share, what was asked of it, and where they report."""
 
 import datetime as dt
 import math
 import os
 import random
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from itertools import count
 from time import sleep
 from typing import Any, TypeVar
 
+from msgspec import Struct
+
 from bqfeed.errors import Conflict, Error, OutOfMemory, TransientError
-from bqfeed.ledger import Detail, Ledger, Record
-from bqfeed.patterns import Values
+from bqfeed.ledger import Ledger
+from bqfeed.ledger.records import Facts, Record
+from bqfeed.names import fill_table, split_table
+from bqfeed.patterns import Pattern, Values
 from bqfeed.ports import Store, Warehouse
 from bqfeed.report import Observer, Outcome, Problem, Report, StepResult
-from bqfeed.schema import TableName
+from bqfeed.schema import Table, TableName
 from bqfeed.spec.resolved import Config, Step
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Facts)
 
 _TRIES, _TRIES_IN_A_RACE = 5, 12
 _LONGEST_PAUSE = 30
-_LONGEST_WAIT_TO_RETRY = dt.timedelta(hours=6)
+# More tables of a series than this are found by one listing.
+_MOST_LOOKED_UP = 3
 
 
 class OutOfTime(Exception):
     """The deadline has come. What is left is still pending, for the next run."""
 
 
-@dataclass
-class Events:
-    """Hints of what has changed. The ledger says whether any work follows."""
-
-    paths: set[str] = field(default_factory=set)
-    tables: set[TableName] = field(default_factory=set)
-
-
-@dataclass
-class Run:
-    config: Config
-    store: Store
-    warehouse: Warehouse
-    ledger: Ledger
-    observer: Observer
-    now: dt.datetime
-    # Only look: report pending work, held files and failures, and write nothing.
-    is_dry: bool = False
+class Request(Struct, frozen=True, kw_only=True):
+    # The feeds to look everywhere for, and of those, the ones to start though they have no trigger.
+    feeds: frozenset[str] = frozenset()
+    named: frozenset[str] = frozenset()
+    # Hints of what has changed, for the other feeds. The ledger says whether any work follows.
+    paths: frozenset[str] = frozenset()
+    tables: frozenset[TableName] = frozenset()
     # Nobody is waiting: honour batch_window, and leave a failure alone for a while.
     is_unattended: bool = False
-    # The feeds to run again, and the targets and items to try again.
-    forced: frozenset[str] = frozenset()
-    retried: frozenset[tuple[str, str]] = frozenset()
     # The only feeds to work on, if not all; and the name of the last step to take.
     among: frozenset[str] | None = None
     last_step: str = ""
-    # By time.monotonic. No new work starts after it.
-    deadline: float = math.inf
-    events: Events = field(default_factory=Events)
-    # The held and failed records that it came across and left as they were.
-    troubles: list[Record] = field(default_factory=list)
-    has_functions: bool = False
+    # Only the slots, tables or files of these days, even those from before the feed.
+    days: tuple[dt.date, dt.date] | None = None
+    # Whether to repeat the feeds' latest work, or all of those days.
+    is_forced: bool = False
+    # Whether to judge even the work that is known to be through.
+    is_thorough: bool = False
+    # The ids of work to try again, and of work to do again in place of its earlier result.
+    retried: frozenset[tuple[str, str]] = frozenset()
+    redone: frozenset[tuple[str, str]] = frozenset()
 
-    def __post_init__(self) -> None:
-        self.id = f"{self.now.astimezone(dt.UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+
+class Trouble(Struct, frozen=True):
+    feed: str
+    outcome: str
+    problem: Problem | None
+
+
+class Run:
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        warehouse: Warehouse,
+        observer: Observer,
+        now: dt.datetime,
+        seconds: float = math.inf,
+    ) -> None:
+        self.config, self.store, self.warehouse = config, store, warehouse
+        self.observer, self.now = observer, now
+        self.ledger = Ledger(warehouse, config.environment.state_dataset)
+        self.id = f"{now.astimezone(dt.UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
         self.report = Report(self.id)
+        # The paths and tables that it has written, in order.
+        self.written: list[str | TableName] = []
+        # The held and failed work of earlier runs that it came across and left as it was.
+        self.troubles: list[Trouble] = []
         self._since = time.monotonic()
+        # By time.monotonic. No new work starts after it.
+        self.deadline = self._since + seconds
+        self._tables: dict[TableName, Table | None] = {}
+        self._listings: dict[TableName, dict[TableName, Table]] = {}
+        self._generation = 0
 
     def start_step(self) -> None:
         self._since = time.monotonic()
@@ -91,48 +113,48 @@ class Run:
         self.report.wake_at = min(moment, self.report.wake_at or moment)
 
     def record(
-        self,
-        step: Step,
-        target: str,
-        item: str,
-        kind: str,
-        outcome: str,
-        detail: Detail,
-        rows: int = 0,
-    ) -> Record:
-        return Record(
-            target, item, kind, outcome, step.feed, step.name, self.id, rows, detail=detail
-        )
-
-    def tries_again(self, record: Record, context: str) -> bool:
-        """Whether held or failed work is due, given what it would now be judged against."""
-        is_own = record.run == self.id
-        if not is_own and (record.target, record.item) in self.retried:
-            return True
-        if record.detail.context != context:
-            if self.is_dry:  # it stands until it has been tried
-                self.leave(record)
-            return True
-        if record.outcome == "failed" and not (is_own or self.is_dry):
-            wait = min(
-                dt.timedelta(minutes=2 ** min(record.detail.failures - 1, 20)),
-                _LONGEST_WAIT_TO_RETRY,
-            )
-            if (
-                not self.is_unattended
-                or record.detail.is_transient
-                or self.now >= record.time + wait
-            ):
-                return True
-            self.wake_at(record.time + wait)
-        return False
-
-    def leave(self, record: Record) -> None:
-        if record.run != self.id and record not in self.troubles[-1:]:
-            self.troubles.append(record)
+        self, step: Step, target: str, item: str, facts: F, outcome: str, rows: int = 0
+    ) -> Record[F]:
+        return Record(target, item, facts, outcome, step.feed, step.name, self.id, rows)
 
     def parameters(self, values: Values) -> dict[str, object]:
         return {**self.config.vars, **values}
+
+    def table_name(self, pattern: Pattern, values: Values) -> TableName:
+        return self.warehouse.locate(fill_table(pattern, values, self.config.dataset))
+
+    def table_start(self, pattern: Pattern) -> TableName:
+        """How the names of all the matching tables start."""
+        return self.warehouse.locate(split_table(pattern, self.config.dataset)[0])
+
+    def table(self, name: TableName) -> Table | None:
+        """As it was after the ledger's latest fence was read, or later."""
+        self._forget_old_tables()
+        if name not in self._tables:
+            self._tables[name] = self.warehouse.table(name)
+        return self._tables[name]
+
+    def listing(self, pattern: Pattern) -> dict[TableName, Table]:
+        """The tables whose names start as the pattern does. Their fields may be left out."""
+        self._forget_old_tables()
+        if (start := self.table_start(pattern)) not in self._listings:
+            self._listings[start] = {table.name: table for table in self.warehouse.tables(start)}
+        return self._listings[start]
+
+    def tables(self, pattern: Pattern, names: Iterable[TableName]) -> dict[TableName, Table]:
+        """At least those of these tables of a series that exist."""
+        if len(wanted := set(names)) > _MOST_LOOKED_UP:
+            return self.listing(pattern)
+        return {name: table for name in wanted if (table := self.table(name))}
+
+    def _forget_old_tables(self) -> None:
+        if self._generation != self.ledger.generation:
+            self._tables, self._listings, self._generation = {}, {}, self.ledger.generation
+
+    def pause(self) -> None:
+        """Let other processes use the warehouse until it is next needed."""
+        self.warehouse.pause()
+        self.ledger.forget()
 
     def persist(self, work: Callable[[], T]) -> T:
         """Do the work, and again after a transient failure, with growing pauses."""
@@ -156,6 +178,6 @@ class Run:
                     raise
                 if pause >= 1:
                     self.observer.notice(f"{error.message} Trying again in {pause:.0f} s.")
-                self.warehouse.pause()
+                self.pause()
                 sleep(pause)
         raise AssertionError

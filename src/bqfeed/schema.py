@@ -130,3 +130,7 @@ class Table(Struct, frozen=True):
     size: int = 0
     # The partition column, if the table takes no statement that does not filter on it.
     filtered_by: str = ""
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.rows or self.is_streamed)

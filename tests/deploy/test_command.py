@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from deploy.deployed import deploy
 
-from bqfeed.deploy.manifest import manifest_path
+from bqfeed.manifest import manifest_path
 
 PYTHON = {"f": {"steps": [{"python": {"from": "a", "table": "b", "call": "clean.rows:tidy"}}]}}
 # Notes how it was called, and exits as the file of its command's name says.

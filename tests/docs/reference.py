@@ -28,7 +28,7 @@ def kind_of(annotation):
         return f"list of {kind_of(arguments[0])}"
     if origin is dict:
         return f"name to {kind_of(arguments[1])}"
-    return WORDS.get(type_) or type_.__name__.lower()
+    return WORDS.get(type_) or type_.__name__.lower().removesuffix("options")
 
 
 def meaning_of(option):
@@ -93,7 +93,7 @@ def page():
         "## feeds.yaml\n",
         keys("Top level", models.Spec),
         keys("Environment", models.Environment),
-        keys("Feed", models.Feed),
+        keys("Feed", models.FeedOptions),
         keys("Trigger", models.Trigger),
         "## Steps\n",
         *(step(kind, model) for kind, model in models.STEP_KINDS.items()),

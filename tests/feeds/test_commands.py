@@ -174,7 +174,7 @@ def test_check_tests_the_sql_and_explains_a_path(local):
 def test_a_state_from_a_newer_version_is_left_alone(site, monkeypatch):
     site.loader()
     with monkeypatch.context() as patch:
-        patch.setattr("bqfeed.ledger.FORMAT", 99)
+        patch.setattr("bqfeed.ledger.table.FORMAT", 99)
         site.deliver("in/a.csv", "id\n1\n")
     assert "upgrade bqfeed" in site.refuse("in/b.csv", "id\n2\n")
     assert site.rows() == [(1,)]

@@ -1,8 +1,6 @@
 """Which of a feed's troubles a run began or ended. A run with nothing to do asks no question."""
 
-import dataclasses
 import datetime as dt
-import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,10 +11,10 @@ from bqfeed.alerts.memory import Kind, Memory, Trouble
 from bqfeed.alerts.silence import ARRIVED, arrival_steps, latest, recorded_arrival, silence
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Error
-from bqfeed.ledger import Scope
-from bqfeed.report import Problem, StepResult
-from bqfeed.run import Events, Run
+from bqfeed.report import Observer, Problem, StepResult
+from bqfeed.run import Run
 from bqfeed.spec.resolved import Feed
+from bqfeed.status import status
 
 _OVERDUE = "overdue"
 
@@ -28,11 +26,15 @@ class Findings(Struct):
     arrived: dt.datetime | None = None
 
 
-def findings_of(run: Run, feed: Feed, memory: Memory, *, is_swept: bool) -> Findings:
+def findings_of(
+    run: Run, feed: Feed, memory: Memory, *, is_swept: bool, is_unattended: bool
+) -> Findings:
     results = [result for result in run.report.results if result.feed == feed.name]
     findings = Findings(arrived=memory.arrived)
     if feed.options.notify:
-        _find_problems(findings, run, feed, memory, results, is_swept)
+        # A schedule's sweep passes its old troubles by. A person's `skip` may have ended them.
+        is_surveyed = is_swept and (feed.is_watching or not (results or is_unattended))
+        _find_problems(findings, run, feed, memory, results, is_surveyed)
     if feed.options.expect:
         _find_silence(findings, run, feed, memory, results)
     else:
@@ -52,8 +54,7 @@ def _keyed(kind: Kind, problems: Iterable[Problem]) -> dict[str, Trouble]:
 
 def _met(run: Run, feed: str, results: list[StepResult], kind: Kind) -> dict[str, Trouble]:
     """What the run told of, and what it came across and left."""
-    records = (r for r in run.troubles if (r.feed, r.outcome) == (feed, kind))
-    older = filter(None, (record.detail.problem for record in records))
+    older = (t.problem for t in run.troubles if (t.feed, t.outcome) == (feed, kind) and t.problem)
     told = (problem for r in results if r.outcome == kind for problem in r.problems)
     return _keyed(kind, [*older, *told])
 
@@ -64,7 +65,7 @@ def _find_problems(
     feed: Feed,
     memory: Memory,
     results: list[StepResult],
-    is_swept: bool,
+    is_surveyed: bool,
 ) -> None:
     failed = _met(run, feed.name, results, "failed")
     held = _met(run, feed.name, results, "held")
@@ -75,8 +76,6 @@ def _find_problems(
     unseen.pop(_OVERDUE, None)
     outcomes = {result.outcome for result in results}
     has_worked = bool(outcomes - {"unchanged", "failed"})
-    # A schedule's sweep passes its old troubles by. A person's `skip` may have ended them.
-    is_surveyed = is_swept and (feed.is_watching or not (results or run.is_unattended))
     may_be_over = (
         (unseen and (has_worked or is_surveyed))
         or ("unchanged" in outcomes and "failed" in unseen.values())
@@ -85,39 +84,20 @@ def _find_problems(
     )
     if not (may_be_over and run.report.finished):
         return
-    from bqfeed.inspection import status
-
     with suppress(Error):  # a warehouse that is down is just when an alert must still go out
         (now,) = status(_looking(run), [feed.name])
         findings.present = _keyed("failed", now.failed) | failed | _keyed("held", now.held)
         gone = unseen.keys() - findings.present.keys()
         # Work that is only due for another try has not succeeded yet.
         if now.pending or now.failed or failed:
+            due = {path for result in now.pending for path in result.paths}
             paths = {key: memory.standing[key].problem.path for key in gone}
-            settled = _settled(run, set(filter(None, paths.values())))
-            gone = {key for key, path in paths.items() if path in settled}
+            gone = {key for key, path in paths.items() if path and path not in due}
         findings.over = gone
 
 
-def _settled(run: Run, paths: set[str]) -> set[str]:
-    records = run.ledger.peek(Scope.of(*paths)).latest.values()
-    held = {record.item for record in records if record.outcome == "held"}
-    return paths - held
-
-
 def _looking(run: Run) -> Run:
-    return dataclasses.replace(
-        run,
-        is_dry=True,
-        is_unattended=False,
-        forced=frozenset(),
-        retried=frozenset(),
-        among=None,
-        last_step="",
-        deadline=math.inf,
-        events=Events(),
-        troubles=[],
-    )
+    return Run(run.config, run.store, run.warehouse, Observer(), run.now)
 
 
 def _find_silence(

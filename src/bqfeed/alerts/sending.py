@@ -19,7 +19,9 @@ _CLAIM = dt.timedelta(minutes=2)
 _PAUSE_AFTER_REFUSAL = dt.timedelta(minutes=1)
 
 
-def send_alerts(run: Run, swept: Collection[str], *, everywhere: bool = False) -> None:
+def send_alerts(
+    run: Run, swept: Collection[str], *, is_unattended: bool, everywhere: bool = False
+) -> None:
     """Announce what has changed for the feeds that the run touched, or after a full sweep for all.
 
     It never raises: an alert that cannot be sent is kept for a later run.
@@ -31,14 +33,14 @@ def send_alerts(run: Run, swept: Collection[str], *, everywhere: bool = False) -
         options = feed.options
         if (options.notify or options.expect) and (everywhere or feed.name in touched):
             try:
-                _answer(run, feed, is_swept=feed.name in swept)
+                _answer(run, feed, is_swept=feed.name in swept, is_unattended=is_unattended)
             except (Error, OSError) as error:
                 run.observer.notice(f"The alerts of {feed.name} are put off: {error}")
 
 
-def _answer(run: Run, feed: Feed, *, is_swept: bool) -> None:
+def _answer(run: Run, feed: Feed, *, is_swept: bool, is_unattended: bool) -> None:
     before = recall(run.store, feed.name)
-    findings = findings_of(run, feed, before, is_swept=is_swept)
+    findings = findings_of(run, feed, before, is_swept=is_swept, is_unattended=is_unattended)
     is_news = findings.present.keys() - before.standing or findings.over & before.standing.keys()
     is_noted = not feed.options.expect or (before.since and findings.arrived == before.arrived)
     if is_noted and not (is_news or before.unsent):
@@ -50,10 +52,10 @@ def _answer(run: Run, feed: Feed, *, is_swept: bool) -> None:
             memory.arrived = latest([memory.arrived, findings.arrived])
         queued = [*memory.unsent, *_news(memory, findings, webhooks)]
         memory.unsent = [alert for alert in queued if alert.webhook in webhooks][-_MOST_UNSENT:]
-        if not (memory.unsent and _may_send(run, memory)):
+        if not (memory.unsent and _may_send(run, memory, is_unattended)):
             return
         memory.claimed_until = run.now + _CLAIM
-    run.warehouse.pause()
+    run.pause()
     sent = _deliver(run, feed.name, memory.unsent, webhooks)
     is_refused = len(sent) < len(memory.unsent)
     with editing(run.store, feed.name) as memory:
@@ -62,11 +64,11 @@ def _answer(run: Run, feed: Feed, *, is_swept: bool) -> None:
         memory.refused_at = run.now if is_refused else None
 
 
-def _may_send(run: Run, memory: Memory) -> bool:
+def _may_send(run: Run, memory: Memory, is_unattended: bool) -> bool:
     if memory.claimed_until and run.now < memory.claimed_until:
         return False
     refused = memory.refused_at
-    return not (run.is_unattended and refused and run.now < refused + _PAUSE_AFTER_REFUSAL)
+    return not (is_unattended and refused and run.now < refused + _PAUSE_AFTER_REFUSAL)
 
 
 def _news(memory: Memory, findings: Findings, webhooks: Collection[str]) -> Iterator[Alert]:

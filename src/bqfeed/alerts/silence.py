@@ -27,14 +27,12 @@ def latest(moments: Iterable[dt.datetime | None]) -> dt.datetime | None:
 
 def arrival_steps(feed: Feed) -> list[str]:
     """The steps whose work is new data. A report that is written daily is no sign of a delivery."""
-    for kind in ("load", "fetch"):
-        if names := [step.name for step in feed.steps if step.options.kind == kind]:
-            return names
-    return [step.name for step in feed.steps]
+    loads, downloads = [s for s in feed.steps if s.files], [s for s in feed.steps if s.url]
+    return [step.name for step in loads or downloads or feed.steps]
 
 
 def recorded_arrival(run: Run, feed: Feed) -> dt.datetime | None:
-    if not (ledger := run.warehouse.table(run.ledger.name_of("ledger"))):
+    if not (ledger := run.ledger.table.found()):
         return None
     dialect = run.warehouse.dialect
     ((micros,),) = run.warehouse.select(f"""

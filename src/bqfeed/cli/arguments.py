@@ -74,9 +74,7 @@ def parser(arguments: Sequence[str] = ()) -> argparse.ArgumentParser:
     root = _Parser(
         prog="bqfeed",
         description="Event-driven data feeds in and out of BigQuery. Start with `bqfeed init`.",
-        epilog=(
-            "Exit status: 0 done; 1 a step failed or a file was held; 2 bad usage or configuration."
-        ),
+        epilog=("Exit status: 0 done; 1 work is held or failed; 2 bad usage or configuration."),
     )
     _add_shared(root, folder=".", env="local", json=False)
     root.add_argument("--version", action=_Version, nargs=0, help="print the version")
@@ -157,8 +155,13 @@ def parser(arguments: Sequence[str] = ()) -> argparse.ArgumentParser:
     )
     add_pairs(query, "--param", "NAME=VALUE", "a value for @NAME, typed as in `vars`")
 
-    status = command("status", "show each feed's state, held files and failures", "--json")
-    status.add_argument("feeds", nargs="*", metavar="FEED", help="only these")
+    status = command("status", "show each feed's state, and all that needs attention", "orders")
+    status.add_argument(
+        "feeds",
+        nargs="*",
+        metavar="FEED",
+        help="only these, with their pending work and its reasons",
+    )
 
     history = command("history", "show past runs and their files", "orders --files")
     history.add_argument("feeds", nargs="*", metavar="FEED", help="only these")
@@ -169,12 +172,23 @@ def parser(arguments: Sequence[str] = ()) -> argparse.ArgumentParser:
 
     for name, summary in (
         ("retry", "try held files and failed runs again"),
-        ("skip", "record held files and failed runs as done"),
+        ("skip", "record held files, failed runs and outdated work as done"),
     ):
         either = command(name, summary, "landing/orders.csv")
         either.add_argument(
             "what", nargs="*", metavar="FEED|PATH", help="only these; a path may hold *"
         )
+
+    redo = command("redo", "do work again, by today's feeds.yaml", "report --from 2025-01-01")
+    redo.add_argument(
+        "what",
+        nargs="*",
+        metavar="FEED|TABLE|PATH",
+        help="all of their work (default: all that is outdated)",
+    )
+    redo.add_argument("--from", dest="first", type=date, metavar="DATE", help="the first day")
+    redo.add_argument("--to", dest="last", type=date, metavar="DATE", help="the last day")
+    redo.add_argument("--yes", action="store_true", help="do not ask first")
 
     backfill = command(
         "backfill",

@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 
 from bqfeed.cli import display
+from bqfeed.cli.overviews import redo_text, show_check, show_history, show_path_check, show_status
 from bqfeed.errors import ConfigError, Error, InvalidProject, reporting_system_errors
 from bqfeed.project import Project
-from bqfeed.report import Problem, Report
+from bqfeed.report import Problem, Report, StepResult
 from bqfeed.spec import FILE
 from bqfeed.spec.decode import option_value, variable_value
 from bqfeed.spec.resolve import read_text
@@ -44,6 +45,14 @@ def _finish(report: Report, options: Namespace) -> int:
             f"Still held or failed from earlier runs: {report.waiting:,}. See `bqfeed status`.",
             file=sys.stderr,
         )
+    if report.outdated:
+        print(
+            f"Outdated: {display.counted(report.outdated, 'result')}. `bqfeed redo` does that work"
+            " again, and `bqfeed skip` accepts it.",
+            file=sys.stderr,
+        )
+    if report.blocked:
+        print(f"Waiting for other feeds: {report.blocked:,}. See `bqfeed status`.", file=sys.stderr)
     return 0 if report.ok else 1
 
 
@@ -102,6 +111,20 @@ def skip(options: Namespace) -> int:
     return _finish(open_project(options).skip(*options.what), options)
 
 
+def redo(options: Namespace) -> int:
+    def confirm(work: list[StepResult]) -> bool:
+        print(redo_text(work), file=sys.stderr)
+        if not (options.yes or sys.stdin.isatty()):
+            raise ConfigError("Nothing was changed.", hint="Add --yes to go ahead unasked.")
+        if not options.yes:
+            print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+        return options.yes or sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    project = open_project(options)
+    report = project.redo(*options.what, first=options.first, last=options.last, confirm=confirm)
+    return _finish(report, options)
+
+
 def backfill(options: Namespace) -> int:
     report = open_project(options).backfill(
         options.feed, options.first, options.last, force=options.force
@@ -128,24 +151,20 @@ def query(options: Namespace) -> int:
 
 
 def status(options: Namespace) -> int:
-    from bqfeed.cli.overviews import show_status
-
     feeds = open_project(options).status(*options.feeds)
-    print_json({"feeds": feeds}) if options.json else show_status(feeds)
-    return int(any(feed.held or feed.failed or feed.overdue for feed in feeds))
+    print_json({"feeds": feeds}) if options.json else show_status(
+        feeds, with_pending=bool(options.feeds)
+    )
+    return int(any(feed.state not in ("ok", "pending") for feed in feeds))
 
 
 def history(options: Namespace) -> int:
-    from bqfeed.cli.overviews import show_history
-
     results = open_project(options, needs_feeds=False).history(*options.feeds, runs=options.runs)
     print_json({"results": results}) if options.json else show_history(results, options.files)
     return 0
 
 
 def check(options: Namespace) -> int:
-    from bqfeed.cli.overviews import show_check, show_path_check
-
     project = open_project(options)
     if options.path:
         answer = project.check_path(options.path)

@@ -31,6 +31,11 @@ def add_to(command: Callable[[str, str, str], ArgumentParser]) -> None:
         "deploy", "write Terraform that runs the feeds on Google Cloud", "--env prod --apply"
     )
     deploy.add_argument(
+        "--views",
+        action="store_true",
+        help="ask BigQuery what the views read, and grant that too, as --apply does",
+    )
+    deploy.add_argument(
         "--apply", action="store_true", help="show OpenTofu's or Terraform's plan, and apply it"
     )
     deploy.add_argument("--yes", action="store_true", help="apply the plan without asking")
@@ -53,7 +58,7 @@ def main(options: Namespace) -> int:
     from bqfeed.deploy.apply import apply, find_program
     from bqfeed.deploy.deployment import write_deployment
 
-    deployment = write_deployment(project)
+    deployment = write_deployment(project, with_views=options.views or options.apply)
     if not options.json:
         print(printable(_described(deployment, project.config.environment.project)), flush=True)
     for warning in deployment.warnings:

@@ -5,12 +5,15 @@ import sys
 from collections.abc import Sequence
 from textwrap import indent
 
+from bqfeed.check import Check
 from bqfeed.cli.display import counted, printable, problem_lines, result_line
-from bqfeed.inspection import Check, FeedStatus, PathCheck
+from bqfeed.path_check import PathCheck
 from bqfeed.report import StepResult
 from bqfeed.spec.quantities import spell_size
+from bqfeed.status import FeedStatus
 
 _DOLLARS_PER_TIB = 6.25
+_MOST_SHOWN = 20
 
 
 def _time(moment: dt.datetime | None) -> str:
@@ -23,7 +26,28 @@ def _print_table(rows: Sequence[Sequence[str]]) -> None:
         print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
 
 
-def show_status(feeds: Sequence[FeedStatus]) -> None:
+def _work_lines(work: Sequence[StepResult]) -> list[str]:
+    """Each piece with its reason, up to a screenful."""
+    lines = [
+        f"{result_line(each)}\n  {printable(each.reason)}".rstrip() for each in work[:_MOST_SHOWN]
+    ]
+    return lines + [f"And {len(work) - _MOST_SHOWN:,} more."] * (len(work) > _MOST_SHOWN)
+
+
+def _cost(billed: int) -> str:
+    dollars = billed / 2**40 * _DOLLARS_PER_TIB
+    return f"Reads {spell_size(billed)}: about ${dollars:.4f} at ${_DOLLARS_PER_TIB} a TiB."
+
+
+def redo_text(work: Sequence[StepResult]) -> str:
+    lines = ["To be done again, with all that is built on it:"]
+    lines += (indent(line, "  ") for line in _work_lines(work))
+    if billed := [result.billed for result in work if result.billed is not None]:
+        lines.append(_cost(sum(billed)))
+    return "\n".join(lines)
+
+
+def show_status(feeds: Sequence[FeedStatus], *, with_pending: bool) -> None:
     if not feeds:
         return print("The project has no feeds.")
     rows = [(f.feed, f.state, f.trigger, _time(f.last_run), _time(f.next_slot)) for f in feeds]
@@ -36,11 +60,34 @@ def show_status(feeds: Sequence[FeedStatus]) -> None:
                 print(
                     f"\n{title} in {feed.feed}:\n{indent(problem_lines(problems, most=None), '  ')}"
                 )
+        for title, work in (("Outdated", feed.outdated), ("Pending", feed.pending * with_pending)):
+            if work:
+                print(
+                    f"\n{title} in {feed.feed}:",
+                    *(indent(t, "  ") for t in _work_lines(work)),
+                    sep="\n",
+                )
+        if with_pending and feed.state == "ok":
+            print(f"\n{feed.feed} is up to date. {_awaited(feed)}")
+    if any(feed.outdated for feed in feeds):
+        print(
+            "\n`bqfeed redo` does the outdated work again, and `bqfeed skip` accepts it as it is.",
+            file=sys.stderr,
+        )
     if any(feed.held or feed.failed for feed in feeds):
         print(
             "\n`bqfeed retry` tries these again, and `bqfeed skip` records them as done.",
             file=sys.stderr,
         )
+
+
+def _awaited(feed: FeedStatus) -> str:
+    if feed.next_slot:
+        return f"Its next slot is at {_time(feed.next_slot)}."
+    if feed.trigger == "by name":
+        return f"It has no trigger, so it runs only with `bqfeed run {feed.feed}`."
+    hint = " `bqfeed check PATH` says why a file was not taken." * ("file " in feed.trigger)
+    return printable(f"It waits for a change in the {feed.trigger}.{hint}")
 
 
 def show_history(results: Sequence[StepResult], with_files: bool) -> None:
@@ -61,18 +108,15 @@ def show_history(results: Sequence[StepResult], with_files: bool) -> None:
 def show_check(check: Check) -> None:
     verdict = "has problems in its SQL" if check.problems else "is valid"
     print(f"feeds.yaml {verdict}: {counted(len(check.feeds), 'feed')}.")
-    pending = [result for feed in check.feeds for result in feed.pending]
+    pending = [result for feed in check.feeds for result in (*feed.pending, *feed.outdated)]
     shown = set()
     for result in pending:
-        print(result_line(result))
+        print(*_work_lines([result]))
         if result.sql and result.sql not in shown:
             shown.add(result.sql)
             print(indent(printable(result.sql.strip()), "    "))
         if result.billed is not None:
-            print(
-                f"    Reads {spell_size(result.billed)}: about"
-                f" ${result.billed / 2**40 * _DOLLARS_PER_TIB:.4f} at ${_DOLLARS_PER_TIB} a TiB."
-            )
+            print(f"    {_cost(result.billed)}")
     if not pending:
         print("Nothing is pending.")
     if check.deployment:

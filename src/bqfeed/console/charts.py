@@ -71,10 +71,10 @@ def _rows_loaded(
         f"(feed = {dialect.text(step.feed)} AND step = {dialect.text(step.name)})"
         for feed in feeds
         for step in feed.steps
-        if step.options.kind == "load"
+        if step.files
     ]
-    with project.working(is_dry=True) as run:
-        if not (loads and (ledger := run.warehouse.table(run.ledger.name_of("ledger")))):
+    with project.working() as run:
+        if not (loads and (ledger := run.ledger.table.found())):
             return {}
         since = f"({dialect.micros('recorded_at')} - {start * 1_000_000})"
         rows: list[Any] = run.warehouse.select(f"""

@@ -7,6 +7,7 @@ from flask import Blueprint, Response, abort, g, render_template, request
 from bqfeed.console.charts import SPANS, Chart, rows_over_time
 from bqfeed.console.excerpts import excerpt
 from bqfeed.console.graph import draw
+from bqfeed.console.layout import Drawing
 from bqfeed.console.view import current_view
 from bqfeed.report import Problem
 from bqfeed.spec.resolved import Feed, Step
@@ -50,6 +51,11 @@ def _chart(feeds: list[Feed]) -> Chart:
     return view.remembered(key, partial(rows_over_time, view.project, feeds, span))
 
 
+def _drawing() -> Drawing:
+    with current_view().project.working() as run:
+        return draw(run)
+
+
 @routes.get("/")
 def overview() -> str:
     view = current_view()
@@ -57,7 +63,7 @@ def overview() -> str:
         return render_template(
             "overview.html",
             feeds={feed.feed: feed for feed in view.statuses()},
-            drawing=draw(view.config),
+            drawing=view.remembered("drawing", _drawing),
             chart=_chart(list(view.config.feeds.values())),
             runs=view.runs(most=6),
         )
@@ -98,5 +104,5 @@ def run(id: str) -> str:
 
 @routes.get("/problems")
 def problems() -> str:
-    feeds = [feed for feed in current_view().statuses() if feed.held or feed.failed or feed.overdue]
+    feeds = [feed for feed in current_view().statuses() if feed.state not in ("ok", "pending")]
     return render_template("problems.html", feeds=feeds)

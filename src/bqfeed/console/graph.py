@@ -4,15 +4,17 @@ from bqfeed.console.layout import Drawing, Edge, Node, lay_out
 from bqfeed.console.wording import schedule_words
 from bqfeed.names import split_table
 from bqfeed.patterns import Pattern
+from bqfeed.pending.lineage import Lineage
+from bqfeed.run import Run
 from bqfeed.spec.resolved import Config, Feed
-from bqfeed.sqltext.words import names_in
 
 
-def draw(config: Config) -> Drawing:
+def draw(run: Run) -> Drawing:
+    config, lineage = run.config, Lineage(run)
     graph = _Graph(config)
     feeds = [(feed, graph.add_feed(feed)) for feed in config.feeds.values()]
     for feed, box in feeds:
-        graph.add_reads(feed, box)
+        graph.add_reads(feed, box, lineage)
     return lay_out(graph.nodes, list(graph.edges.values()))
 
 
@@ -39,14 +41,18 @@ class _Graph:
                 self._connect(box, self._place("table", self._qualified(table)))
         return box
 
-    def add_reads(self, feed: Feed, box: Node) -> None:
+    def add_reads(self, feed: Feed, box: Node, lineage: Lineage) -> None:
         """What a feed reads without being set off by it."""
         for step in feed.steps:
             read = self._sources("file", step.files) if step.files else []
             if step.source_table:
                 read += self._sources("table", self._qualified(step.source_table))
-            names = names_in(step.sql)
-            read += [n for n in self.nodes if n.kind == "table" and n.label.lower() in names]
+            # A view stands for the tables beneath it.
+            writers = lineage.writers([*lineage.reads(step), *lineage.expanded(feed.tables)])
+            tables = (self._qualified(writer.table) for writer in writers if writer.table)
+            scripted = (self._qualified(table) for table in step.reads)
+            read += [self._place("table", table) for table in tables]
+            read += [node for table in scripted for node in self._written("table", table)]
             for node in read:
                 self._connect(node, box, is_read=True)
 
@@ -69,11 +75,13 @@ class _Graph:
         self._patterns[node] = pattern
         return node
 
-    def _sources(self, kind: str, pattern: Pattern) -> list[Node]:
-        """The places that feeds write and the pattern can match; or else a place of its own."""
+    def _written(self, kind: str, pattern: Pattern) -> list[Node]:
+        """The places that feeds write and the pattern can match."""
         written = [edge.end for edge in self.edges.values() if edge.end.kind == kind]
-        matching = [node for node in written if self._patterns[node].overlaps(pattern)]
-        return matching or [self._place(kind, pattern)]
+        return [node for node in written if self._patterns[node].overlaps(pattern)]
+
+    def _sources(self, kind: str, pattern: Pattern) -> list[Node]:
+        return self._written(kind, pattern) or [self._place(kind, pattern)]
 
     def _connect(self, start: Node, end: Node, *, is_read: bool = False) -> None:
         self.edges.setdefault(frozenset((start, end)), Edge(start, end, is_read))

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 from flask import abort, current_app
 from msgspec import Struct
 
-from bqfeed.inspection import FeedStatus
 from bqfeed.project import Project
 from bqfeed.report import StepResult
-from bqfeed.serving.daemon import Daemon, downloads
+from bqfeed.serving.daemon import Daemon
 from bqfeed.spec.resolved import Config, Feed
+from bqfeed.status import FeedStatus
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ class View:
         """During a long local load, an old answer beside "Running" is better than no page."""
         if self.config.environment.project:
             return True
-        holders = {name for name, each in self.config.feeds.items() if not downloads(each)}
+        holders = {name for name, each in self.config.feeds.items() if not each.downloads}
         return self.daemon.activity.wait_for_rest(holders, _SHORT_RUN)
 
     def feed(self, name: str) -> Feed:
@@ -93,7 +93,9 @@ class View:
 
     def statuses(self) -> list[FeedStatus]:
         feeds = self.remembered(("status", *self.config.feeds), self.project.status)
-        self.trouble_count = sum(len(f.held) + len(f.failed) + bool(f.overdue) for f in feeds)
+        self.trouble_count = sum(
+            len(f.held) + len(f.failed) + bool(f.overdue) + bool(f.outdated) for f in feeds
+        )
         return feeds
 
     def state_of(self, feed: FeedStatus) -> str:

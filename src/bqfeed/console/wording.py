@@ -9,22 +9,15 @@ from cronsim import CronSim
 from bqfeed.result import text_of
 from bqfeed.spec.quantities import spell_size
 from bqfeed.spec.resolved import Feed, Step
+from bqfeed.steps import kind_of
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 _LONGEST_CELL = 300
 _STATES = {
     "ok": "Up to date",
     "new": "Not run yet",
-    "pending": "Work waiting",
+    "pending": "Work due",
     "superseded": "Replaced by newer",
-}
-_LOADS = {
-    "append": "Adds the rows of {} to",
-    "replace": "Makes the rows of {} all of",
-    "replace_partitions": "Lets {} replace partitions of",
-    "merge": "Merges the changes in {} into",
-    "history": "Keeps the history of the changes in {} in",
-    "external": "Reads {} in place, as",
 }
 
 
@@ -58,17 +51,7 @@ def trigger_words(feed: Feed) -> str:
 
 
 def step_words(step: Step) -> str:
-    """A download's address is left out, since it may hold a key."""
-    kind, tables = step.options.kind, ", ".join(map(str, step.tables))
-    if kind == "load":
-        mode = getattr(step.options, "write_mode", "append")
-        return f"{_LOADS[mode].format(step.files)} the table {tables}"
-    if step.path:
-        return f"{'Downloads a file to' if kind == 'fetch' else 'Writes the file'} {step.path}"
-    if not getattr(step.options, "table", ""):
-        return f"Runs a script on {tables}" if tables else "Runs a script"
-    means = {"sql": "a query", "recipe": "a recipe", "python": "Python code"}.get(kind, kind)
-    return f"Writes the table {tables} with {means}"
+    return kind_of(step).words(step)
 
 
 def step_sql(step: Step) -> str:

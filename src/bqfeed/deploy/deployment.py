@@ -8,17 +8,17 @@ from pathlib import Path
 from msgspec import Struct
 
 from bqfeed.deploy.grants import Grant, grants_of
-from bqfeed.deploy.manifest import manifest_of, manifest_path
 from bqfeed.deploy.names import deployment_name
 from bqfeed.deploy.needs import Needs
-from bqfeed.deploy.project_files import python_files
 from bqfeed.deploy.requirements import RUNTIME, Requirements
 from bqfeed.deploy.settings import settings
 from bqfeed.deploy.source import function_source, zipped
 from bqfeed.deploy.triggers import Triggers
 from bqfeed.deploy.workflow import definition
 from bqfeed.errors import ConfigError, reporting_system_errors
+from bqfeed.manifest import manifest_of, manifest_path
 from bqfeed.project import Project
+from bqfeed.spec.project_files import python_files
 
 _TERRAFORM = Path(__file__).parent / "terraform"
 _HEADER = "# Written by `bqfeed deploy`, which will overwrite any edit.\n\n"
@@ -42,13 +42,13 @@ class Deployment(Struct):
     warnings: list[str]
 
 
-def write_deployment(project: Project) -> Deployment:
+def write_deployment(project: Project, *, with_views: bool = False) -> Deployment:
     """Files of the user's own in the folder, Terraform's state among them, are left alone."""
     config = project.config
     if not re.fullmatch(r"\w[\w.-]*", config.env):
         message = f'The environment\'s name, "{config.env}", cannot be that of a folder.'
         raise ConfigError(message, hint="Use letters, digits, _ and -.")
-    needs = Needs(project)
+    needs = Needs(project, with_views=with_views)
     for secret in filter(_RESERVED.fullmatch, needs.secrets):
         message = f"A deployed function cannot have a secret called {secret}."
         raise ConfigError(message, hint=f"Rename it, for example to FEED_{secret}.")

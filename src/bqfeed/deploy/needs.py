@@ -1,4 +1,4 @@
-"""What the feeds read and write, each with the reason, worked out with no request to anyone."""
+"""What the feeds read and write, each with the reason. BigQuery is asked only about views."""
 
 import re
 from collections import defaultdict
@@ -7,9 +7,10 @@ from typing import NamedTuple
 from bqfeed.gcp.store import BucketStore
 from bqfeed.names import split_table
 from bqfeed.patterns import Pattern, Secret
+from bqfeed.pending.lineage import Lineage
 from bqfeed.project import Project
 from bqfeed.schema import TableName
-from bqfeed.spec.models import Checked, Fetch, Python, Writes
+from bqfeed.spec.models import Fetch, Python
 from bqfeed.spec.resolved import Feed, Step
 from bqfeed.sqltext.references import references
 
@@ -30,7 +31,7 @@ class Dataset(NamedTuple):
 class Needs:
     """Each mapping goes from a resource to the reasons for it."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, *, with_views: bool = False) -> None:
         assert isinstance(project.store, BucketStore)
         self._store, self._locate = project.store, project.warehouse.locate
         self.config = config = project.config
@@ -57,6 +58,23 @@ class Needs:
             self._add_sql(sql, path)
         for feed in config.feeds.values():
             self._add_feed(feed)
+        if with_views:
+            with project.working() as run:
+                self._add_views(Lineage(run))
+
+    def _add_views(self, lineage: Lineage) -> None:
+        """Whoever reads a view needs the right to what it reads, unless the view is authorized."""
+        for feed in self.config.feeds.values():
+            for table in (*feed.tables, *(t for step in feed.steps for t in step.reads)):
+                for start in lineage.starts_beneath(table):
+                    reason = f"{feed.name} reads {start.table} through the view {table}"
+                    self.datasets_read[Dataset(start.project, start.dataset)].append(reason)
+        if lineage.unseen:
+            names = ", ".join(sorted(map(str, lineage.unseen)))
+            self.warnings.append(
+                f"BigQuery could not be asked about {names}. If one is a view, grant the rights on"
+                " what it reads yourself, or deploy again when you are signed in."
+            )
 
     def is_polled(self, dataset: Dataset) -> bool:
         polled = self.config.environment.polled_datasets
@@ -86,11 +104,9 @@ class Needs:
             self.buckets_written[bucket].append(f"{feed} writes {step.path}")
         for table in filter(None, (step.source_table, *step.joined.values())):
             self.datasets_read[self._dataset_of(table.prefix)].append(f"{feed} reads {table}")
-        if isinstance(options, Writes) and options.table:
-            table = step.tables[0]
-            self.datasets_written[self._dataset_of(table.prefix)].append(f"{feed} writes {table}")
-        holds = options.checks.holds if isinstance(options, Checked) and options.checks else ()
-        for sql in (step.sql, step.expressions, getattr(options, "delete_when", ""), *holds):
+        if own := step.table:
+            self.datasets_written[self._dataset_of(own.prefix)].append(f"{feed} writes {own}")
+        for sql in step.statements:
             self._add_sql(sql, feed)
         if isinstance(options, Fetch) and step.url:
             for part in step.url.parts:

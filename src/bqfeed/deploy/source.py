@@ -4,7 +4,7 @@ import io
 import zipfile
 from pathlib import Path
 
-from bqfeed.deploy.project_files import project_files
+from bqfeed.spec.project_files import project_files
 from bqfeed.spec.resolved import Config
 
 _PACKAGE = Path(__file__).parent.parent

@@ -87,6 +87,9 @@ class DuckDialect(Dialect):
     def to_json(self, value: str) -> str:
         return f"CAST(to_json({value}) AS VARCHAR)"
 
+    def checksum(self, values: Sequence[str]) -> str:
+        return f"CAST(hash(hash({', '.join(values)})) % 2147483648 + 1 AS BIGINT)"
+
     def json_text(self, json: str, key: str) -> str:
         return f"json_extract_string({json}, '$.{key}')"
 

@@ -18,11 +18,11 @@ from bqfeed.gcp.clients import Google
 from bqfeed.gcp.events import Event
 from bqfeed.gcp.store import BucketStore
 from bqfeed.names import match_path, split_table
+from bqfeed.pending.lineage import Lineage
 from bqfeed.ports import PRIVATE
 from bqfeed.project import Project
 from bqfeed.report import Report
 from bqfeed.schema import TableName
-from bqfeed.spec.graph import sets_off
 from bqfeed.spec.resolved import Feed
 
 # Longer than a call and the pause before its redelivery.
@@ -114,7 +114,7 @@ class Worker:
     def _drain(self, feed: str, inbox: Inbox, deadline: float) -> Batch | None:
         """Returns the batch that it had to stop at, if any."""
         while markers := inbox.markers():
-            batch = self.look(feed, markers, deadline, among=self._set_off_by(feed))
+            batch = self.look(feed, markers, deadline, among=self._bound_up_with(feed))
             inbox.remove(batch.answered)
             if is_interrupted(batch.report) or batch.due:
                 return batch
@@ -150,7 +150,7 @@ class Worker:
         return Batch(report, [marker for marker in markers if marker not in waiting], due)
 
     def run(self, feed: str, deadline: float, *, force: bool) -> Report:
-        return self.wake(deadline, feeds=[feed], among=self._set_off_by(feed), force=force)
+        return self.wake(deadline, feeds=[feed], among=self._bound_up_with(feed), force=force)
 
     def wake(self, deadline: float, **how: Any) -> Report:
         with self.lock:
@@ -158,11 +158,10 @@ class Worker:
                 raise TransientError("The time is up. The next call carries on.")
             return self.project.wake(seconds=seconds, **how)
 
-    def _set_off_by(self, feed_name: str) -> list[str]:
-        """The feed, and those that it leads to, as far as a workflow does not run them."""
-        chain: list[Feed] = []
-        for feed in self.config.feeds.values():
-            follows = any(sets_off(first, feed, self.config) for first in chain)
-            if feed.name == feed_name or (follows and feed.options.runner == "function"):
-                chain.append(feed)
-        return [feed.name for feed in chain]
+    def _bound_up_with(self, name: str) -> list[str]:
+        """The feed, those after it and those before any of them, less any that a workflow runs."""
+        with self.lock, self.project.working() as run:
+            upstream = Lineage(run).upstream
+        later = {feed for feed, earlier in upstream.items() if name in earlier or feed == name}
+        names = later.union(*(upstream[feed] for feed in later))
+        return [f for f in names if f == name or self.config.feeds[f].options.runner == "function"]

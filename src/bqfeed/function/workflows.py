@@ -18,10 +18,12 @@ from bqfeed.function.inbox import Hint, Inbox
 from bqfeed.function.worker import LEASE_SECONDS, Worker, is_interrupted
 from bqfeed.gcp.events import Event
 from bqfeed.gcp.failures import reporting
+from bqfeed.pending.scene import Scene
+from bqfeed.pending.schedule import slot_of
+from bqfeed.pending.slots import Slots
 from bqfeed.report import Report
-from bqfeed.spec.models import Load
+from bqfeed.run import Request
 from bqfeed.spec.resolved import Feed
-from bqfeed.triggers.schedule import Slots
 
 _ENDPOINT = "https://workflowexecutions.googleapis.com"
 _OWNER = "workflow"
@@ -70,11 +72,11 @@ class Workflows:
             return any(slot < started_by for slot in self._open_slots(feed))
         with self._worker.lock:
             status = self._worker.project.status(feed.name)[0]
-        return bool(status.failed or status.pending)
+        return bool(status.failed) or any(work.outcome == "pending" for work in status.pending)
 
     def _open_slots(self, feed: Feed) -> list[dt.datetime]:
-        with self._worker.lock, self._worker.project.working(is_dry=True) as run:
-            return Slots(run, feed).due(with_latest=False)
+        with self._worker.lock, self._worker.project.working() as run:
+            return [slot_of(cause.item) for cause in Slots(Scene(run, Request()), feed).owed()]
 
     def _start(self, feed: str, inbox: Inbox, owner: str) -> None:
         """Unless an execution is under way, which will find the markers before it ends."""
@@ -116,13 +118,15 @@ class Workflows:
                 reasons = [str(problem) for result in report.results for problem in result.problems]
                 raise TransientError("\n".join(reasons) or "The time is up.")
             return StepReply(outcomes, failed, again=True)
-        first_load = next((t.name for t in feed.steps if isinstance(t.options, Load)), "")
+        first_load = next((t.name for t in feed.steps if t.files), "")
         if batch.due and step == first_load:
             inbox.hold(_OWNER, batch.due + LEASE_SECONDS)
             wait = max(math.ceil(batch.due - time.time()), 1)
             return StepReply(outcomes, failed, again=True, wait=wait)
         if not any(outcome.step == step for outcome in outcomes):
-            outcomes.append(Tally(step, "waiting" if report.waiting else "unchanged"))
+            outcomes.append(
+                Tally(step, "waiting" if report.waiting or report.blocked else "unchanged")
+            )
         if step == feed.steps[-1].name:
             inbox.remove(batch.answered)
             inbox.release(lease)

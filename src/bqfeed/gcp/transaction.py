@@ -39,7 +39,7 @@ class BigQueryTransaction:
         seen: int,
     ) -> None:
         self._jobs, self._tables, self._staging, self._store = jobs, tables, staging, store
-        self._fence, self._seen = fence, seen
+        self._fence, self.commits = fence, seen
         self._statements: list[str] = []
         self._parameters: list[Any] = []
 
@@ -92,7 +92,7 @@ class BigQueryTransaction:
             elif not old.repeated and new.type in _IN_PLACE.get(old.type, ()):
                 statements.append(f"{alter} ALTER COLUMN {column} SET DATA TYPE {new.type}")
             else:
-                spare = f"_bqfeed_retyped_{self._seen}_{number}"
+                spare = f"_bqfeed_retyped_{self.commits}_{number}"
                 value = _DIALECT.reshape(f"__t.{column}", old, new)
                 statements += [
                     f"{alter} ADD COLUMN {spare} {_DIALECT.type(new)}",
@@ -115,8 +115,8 @@ class BigQueryTransaction:
         if self._fence:
             statements = [*self._fenced([]), *statements, self._advance("TRUE")]
         try:
-            self._run(statements, expected=(self._seen, self._seen + 1))
-            self._seen += 2
+            self._run(statements, expected=(self.commits, self.commits + 1))
+            self.commits += 2
         finally:
             if is_in_the_way:
                 self._cluster(
@@ -130,6 +130,11 @@ class BigQueryTransaction:
 
     def drop(self, name: TableName) -> None:
         self._tables.drop(name)
+
+    def label(self, table: Table, labels: dict[str, str]) -> None:
+        if resource := self._tables.resource(table.name):
+            resource.labels = resource.labels | labels
+            self._tables.update(table.name, resource, "labels")
 
     def execute(self, statement: str, *, writes: TableName) -> None:
         self._statements.append(statement)
@@ -172,14 +177,15 @@ class BigQueryTransaction:
 
     def commit(self) -> None:
         if self._fence or len(self._statements) > 1:
-            self._run(self._fenced(self._statements), expected=(self._seen,))
+            self._run(self._fenced(self._statements), expected=(self.commits,))
+            self.commits += 1
         elif self._statements:
             self._run(self._statements, expected=())
 
     def _fenced(self, statements: list[str]) -> list[str]:
         """As one transaction, which first passes the fence if there is one."""
         check = "SELECT IF(@@row_count = 1, TRUE, ERROR('Another worker has committed since.'))"
-        passing = [self._advance(f"commits = {self._seen}"), check] if self._fence else []
+        passing = [self._advance(f"commits = {self.commits}"), check] if self._fence else []
         return ["BEGIN TRANSACTION", *passing, *statements, "COMMIT TRANSACTION"]
 
     def _advance(self, condition: str) -> str:
@@ -196,11 +202,11 @@ class BigQueryTransaction:
             raise
         except Error as error:
             # A lost race can surface as any error, such as a column that was just retyped.
-            if self._fence and self._commits() not in expected:
+            if self._fence and self._count_at_fence() not in expected:
                 raise Conflict("Another worker committed first.") from error
             raise
 
-    def _commits(self) -> int:
+    def _count_at_fence(self) -> int:
         assert self._fence
         job = self._jobs.query(
             f"SELECT COALESCE(MAX(commits), 0) FROM {_DIALECT.table(self._fence)}"

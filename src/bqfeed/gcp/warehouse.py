@@ -20,7 +20,7 @@ from bqfeed.gcp.staging import Staging, as_sent
 from bqfeed.gcp.store import BucketStore
 from bqfeed.gcp.tables import Tables, fields_of
 from bqfeed.gcp.transaction import BigQueryTransaction
-from bqfeed.ports import Blob, Estimate, Fence, FileFormat, Parameters, Rows, Staged
+from bqfeed.ports import Blob, Estimate, Fence, FileFormat, Parameters, Rows, Staged, View
 from bqfeed.schema import Field, Table, TableName
 from bqfeed.sqltext.references import references
 from bqfeed.sqltext.routines import with_libraries
@@ -118,6 +118,11 @@ class BigQueryWarehouse:
             )
             for name, kind, created, modified, rows in found
         ]
+
+    def view(self, name: TableName) -> View | None:
+        found = self._tables.resource(name)
+        sql = found and (found.view_query or found.mview_query)
+        return View(sql, name.dataset) if sql else None
 
     def select(self, select: str) -> list[tuple[object, ...]]:
         return self._jobs.rows(self._jobs.query(select))

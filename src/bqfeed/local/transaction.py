@@ -33,6 +33,8 @@ def atomically(engine: Engine) -> Iterator[None]:
 
 
 class LocalTransaction:
+    commits = 0
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._catalog = Catalog(engine)
@@ -100,6 +102,9 @@ class LocalTransaction:
 
     def drop(self, name: TableName) -> None:
         self._engine.execute(f"DROP TABLE IF EXISTS {DUCKDB.table(name)}")
+
+    def label(self, table: Table, labels: dict[str, str]) -> None:
+        self._catalog.label(table.name, table.labels | labels)
 
     def execute(self, statement: str, *, writes: TableName) -> None:
         if statement.startswith("DELETE"):

@@ -28,6 +28,7 @@ from bqfeed.ports import (
     Rows,
     Staged,
     Store,
+    View,
     draft_path,
 )
 from bqfeed.report import Observer
@@ -114,6 +115,11 @@ class LocalWarehouse:
         return [
             table for name in Catalog(self.engine()).names(prefix) if (table := self.table(name))
         ]
+
+    def view(self, name: TableName) -> View | None:
+        entry = Catalog(self.engine()).entry(name)
+        definition = entry.facts.definition if entry else None
+        return View(definition.text, definition.dataset) if definition else None
 
     def select(self, select: str) -> list[tuple[object, ...]]:
         return self.engine().execute(select)

@@ -12,21 +12,23 @@ from bqfeed.errors import ConfigError, QueryError, suggest
 from bqfeed.functions import with_functions
 from bqfeed.names import fill_table
 from bqfeed.patterns import Values, rank
+from bqfeed.pending.causes import Cause
+from bqfeed.pending.scene import Scene
+from bqfeed.pending.schedule import cause_of, slots_from
+from bqfeed.pending.watching import Watcher
 from bqfeed.preview.profiles import ROWS, Profile, profiles
 from bqfeed.project import Project
 from bqfeed.recipes.expressions import GOOGLESQL
 from bqfeed.recipes.transform import Transform
 from bqfeed.result import Result, json_of
-from bqfeed.run import Run
+from bqfeed.run import Request, Run
 from bqfeed.schema import TableName
 from bqfeed.spec import FILE
 from bqfeed.spec.models import Load, Python, Recipe
 from bqfeed.spec.resolved import Config, Feed, Step
 from bqfeed.sqltext.words import split_last, statements_of, words_of
-from bqfeed.steps.each_value import source_query
+from bqfeed.steps import kind_of
 from bqfeed.steps.recipe.compiling import Compiler
-from bqfeed.triggers.schedule import cause_of, slots_from
-from bqfeed.triggers.watching import watched
 
 # What may stand before a script's last query, since it changes nothing that lasts.
 _HARMLESS = ("DECLARE ", "SET ", "CREATE TEMP", "CREATE OR REPLACE TEMP")
@@ -84,7 +86,7 @@ def _spelled(value: Any) -> str:
 
 def preview_table(project: Project, table: str, *, rows: int = 10) -> Preview:
     name = TableName.parse(table, project.config.dataset)
-    with project.working(is_dry=True) as run:
+    with project.working() as run:
         return _look(run, f"SELECT * FROM {GOOGLESQL.table(name)}", {}, rows)
 
 
@@ -107,19 +109,20 @@ def preview_step(
     if after is not None and not 0 <= after <= len(transforms):
         hint = f"Give 0 for its source, or up to {len(transforms)}." if transforms else ""
         raise ConfigError(f'The step "{step.name}" has no transform {after}.', hint=hint)
-    billed = getattr(step.options, "maximum_bytes_billed", None)
-    with project.working(is_dry=True) as run, run.warehouse.session(maximum_bytes_billed=billed):
+    billed = step.maximum_bytes_billed
+    with project.working() as run, run.warehouse.session(maximum_bytes_billed=billed):
         values = _values(run, feed, step, values or {})
+        kind = kind_of(step)(run, step)
         placing: AbstractContextManager[None] = nullcontext()
         with _explaining(step):
             if transforms:
-                compiler = Compiler(run, step, values)
+                compiler = Compiler(kind, values)
                 sql, placing = compiler.compile(after), compiler.placing_errors()
-            elif isinstance(step.options, Load):
+            elif step.files:
                 table = fill_table(step.tables[0], values, run.config.dataset)
                 sql = f"SELECT * FROM {GOOGLESQL.table(table)}"
             else:
-                sql = source_query(step, values, run.config.dataset)
+                sql = kind.query(values)
             with placing:
                 preview = _look(run, sql, values, rows)
     preview.feed, preview.step, preview.transforms = feed_name, step.name, transforms
@@ -139,7 +142,7 @@ def _find(config: Config, feed_name: str, step_name: str) -> tuple[Feed, Step]:
             f'The feed {feed_name} has no step "{step_name}".', hint=suggest(step_name, steps)
         )
     chosen = [steps[step_name]] if step_name else feed.steps
-    if not (with_rows := [step for step in chosen if step.options.kind != "fetch"]):
+    if not (with_rows := [step for step in chosen if not step.url]):
         raise ConfigError("A download has no rows to preview.", hint="Choose a step that has.")
     return feed, min(
         with_rows, key=lambda step: (step.options.kind != "recipe", step.options.kind == "load")
@@ -156,11 +159,16 @@ def _values(run: Run, feed: Feed, step: Step, given: Values) -> Values:
     if not feed.is_watching:
         slots = slots_from(feed, run.now, backwards=True) if feed.schedule else None
         causes = [cause_of(feed, next(slots) if slots else run.now.astimezone(dt.UTC))]
-    elif not (causes := watched(run, feed, None, with_old_tables=True).causes):
+    elif not (causes := _causes(run, feed)):
         message = f"Nothing matches the trigger yet, so {{{wanted[0]}}} has no value."
         raise ConfigError(message, hint=f"Give one with --param {wanted[0]}=VALUE.")
     latest = max(causes, key=lambda cause: rank(cause.values, cause.item))
     return {**{name: latest.values[name] for name in wanted if name in latest.values}, **given}
+
+
+def _causes(run: Run, feed: Feed) -> list[Cause]:
+    every_day = Request(days=(dt.date.min, dt.date.max))
+    return Watcher(Scene(run, every_day), feed).look((), is_whole=True).causes
 
 
 @contextmanager

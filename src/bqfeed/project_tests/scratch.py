@@ -8,10 +8,13 @@ from msgspec.structs import replace
 
 from bqfeed.backends import connect
 from bqfeed.errors import Error
+from bqfeed.functions import install_functions
 from bqfeed.names import check_path, match_path
 from bqfeed.project import Project
 from bqfeed.project_tests.cases import Case
 from bqfeed.report import Observer
+from bqfeed.run import Request
+from bqfeed.runner import Runner
 from bqfeed.spec.models import Environment
 from bqfeed.spec.resolved import Config
 from bqfeed.sqltext.routines import with_libraries
@@ -21,7 +24,7 @@ def _offline(config: Config) -> Config:
     """With no downloads, whose files the test gives, and no alerts."""
     feeds = {}
     for name, feed in config.feeds.items():
-        if steps := [step for step in feed.steps if step.options.kind != "fetch"]:
+        if steps := [step for step in feed.steps if not step.url]:
             options = replace(feed.options, notify=(), expect="")
             feeds[name] = replace(feed, steps=steps, options=options)
     return replace(config, feeds=feeds, environment=Environment())
@@ -73,7 +76,10 @@ class Scratch:
 
     def answer(self) -> None:
         if self._watching:
-            self.project.run(*self._watching)
+            with self.project.working() as run:
+                names = frozenset(self._watching)
+                install_functions(run)
+                Runner(run, Request(feeds=names, among=names)).answer()
 
     def finish(self) -> None:
         """Schedules come last, so that they see all of the files in every delivery."""

@@ -38,8 +38,11 @@ class Batch:
         options: Load,
         store: Store,
         warehouse: Warehouse,
+        *,
+        in_place: bool = False,
     ) -> None:
-        self._files = files
+        """Files that stay `in_place` are only opened."""
+        self._files, self._in_place = files, in_place
         self.options = options
         self._store = store
         self.warehouse = warehouse
@@ -102,7 +105,7 @@ class Batch:
             if isinstance(value, dt.datetime):
                 type = "TIMESTAMP" if value.tzinfo else "DATETIME"
             entry.constants[Field(name, type)] = str(value)
-        if self.options.mode == "external":
+        if self._in_place:
             return
         if file.after_line:
             source.after_line, source.layout = file.after_line, None

@@ -10,8 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from bqfeed.alerts import send_alerts
 from bqfeed.backends import connect
 from bqfeed.errors import ConfigError, Error, suggest
@@ -48,13 +46,9 @@ class Timing:
     glance: float = 0.5
 
 
-def downloads(feed: Feed) -> bool:
-    return any(step.options.kind == "fetch" for step in feed.steps)
-
-
 def _lane_of(feed: Feed) -> str:
     """A feed that may wait on a server, or that keeps its own time, has a thread to itself."""
-    return _SHARED_LANE if feed.is_watching and not downloads(feed) else feed.name
+    return _SHARED_LANE if feed.is_watching and not feed.downloads else feed.name
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
@@ -66,10 +60,7 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 def _definition_stamps(config: Config) -> dict[str, object]:
     """Of the files that define the feeds, and of the folders where a function may appear."""
-    steps = [step.options for feed in config.feeds.values() for step in feed.steps]
-    named = [
-        getattr(step_name, key, "") for step_name in steps for key in ("query_file", "schema_file")
-    ]
+    named = [p for feed in config.feeds.values() for step in feed.steps for p in step.project_files]
     folders = [path.rpartition("/")[0] for path in config.functions]
     paths = filter(None, (FILE, *named, *config.functions, *folders))
     return {path: _stamp(config.folder / path) for path in paths}
@@ -102,13 +93,9 @@ class Daemon:
     def _read(self, project: Project) -> Project:
         return Project(project.folder, project.config.env, observer=self.activity)
 
-    def open_project(self, feed_names: Collection[str] | None = None) -> Project:
-        """One more Project, for one more thread, with all or some of the feeds that are in use."""
+    def open_project(self) -> Project:
+        """One more Project, for one more thread, with the feeds that are in use."""
         project = copy.copy(self._project)
-        feeds = project.config.feeds
-        if feed_names is not None:
-            kept = {name: feed for name, feed in feeds.items() if name in feed_names}
-            project.config = replace(project.config, feeds=kept)
         # Waiting for another of our own threads is nothing to tell of.
         project.store, project.warehouse = connect(project.config, Observer())
         return project
@@ -170,13 +157,14 @@ class Daemon:
         lanes = {}
         for key, own in groups.items():
             # What a feed sets off is done in the same run, unless that has a lane of its own.
-            project = self.open_project([p.name for p in (*own, *groups.get(_SHARED_LANE, ()))])
+            among = [feed.name for feed in (*own, *groups.get(_SHARED_LANE, ()))]
+            project = self.open_project()
             if self._is_local:
                 project.store = SettledStore(project.store, self._settling)
             if lane := self._lanes.get(key):
-                lane.assign(project, own)
+                lane.assign(project, own, among)
             else:
-                lane = Lane(project, own, self.activity, self._pass_on)
+                lane = Lane(project, own, among, self.activity, self._pass_on)
                 self._threads = [*filter(threading.Thread.is_alive, self._threads), lane.thread]
                 lane.thread.start()
             lanes[key] = lane
@@ -300,5 +288,5 @@ class Daemon:
 
     def _check_alerts(self) -> None:
         """Silence is no event, and neither is a webhook's coming back."""
-        with self._alerter.working(is_unattended=True) as run:
-            send_alerts(run, (), everywhere=True)
+        with self._alerter.working() as run:
+            send_alerts(run, (), is_unattended=True, everywhere=True)

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 
 from bqfeed.errors import Error
 from bqfeed.names import match_path
+from bqfeed.pending.schedule import slots_from
 from bqfeed.project import Project
 from bqfeed.report import Report
 from bqfeed.serving.activity import Activity
 from bqfeed.spec.resolved import Feed
-from bqfeed.triggers.schedule import slots_from
 
 Request = Callable[[Project], Report]
 
@@ -44,6 +44,7 @@ class Lane:
         self,
         project: Project,
         own: list[Feed],
+        among: list[str],
         activity: Activity,
         on_report: Callable[[Report], None],
     ) -> None:
@@ -54,13 +55,13 @@ class Lane:
         self._requests: deque[tuple[str, Request, Future[Report]]] = deque()
         self._wake_at: dt.datetime | None = None
         self._is_stopped = False
-        self.assign(project, own)
+        self.assign(project, own, among)
         self.thread = threading.Thread(target=self._work, name="bqfeed lane", daemon=True)
 
-    def assign(self, project: Project, own: list[Feed]) -> None:
-        """It takes effect after the run in hand."""
+    def assign(self, project: Project, own: list[Feed], among: list[str]) -> None:
+        """`among` are the feeds that it may work on. It takes effect after the run in hand."""
         with self._change:
-            self._project, self.own = project, own
+            self._project, self.own, self._among = project, own, among
             self._slot = self._next_slot()
             self._hints = _Hints()
 
@@ -131,7 +132,9 @@ class Lane:
 
     def _answer(self, project: Project, hints: _Hints) -> None:
         def wake(project: Project) -> Report:
-            return project.wake(feeds=hints.feeds, paths=hints.paths, tables=hints.tables)
+            return project.wake(
+                feeds=hints.feeds, paths=hints.paths, tables=hints.tables, among=self._among
+            )
 
         woken = [
             feed.name

@@ -6,7 +6,7 @@ from itertools import combinations
 from bqfeed.names import split_table
 from bqfeed.patterns import Pattern
 from bqfeed.spec.decode import Places
-from bqfeed.spec.models import Load, Writes
+from bqfeed.spec.models import Writes
 from bqfeed.spec.resolved import Config, Feed, Step
 
 
@@ -58,17 +58,15 @@ def _assign_keys(feeds: list[Feed], config: Config) -> None:
             count = sum(_share_events(rival, feed, config) for rival in rivals)
             step.key = f"{key} #{count + 1}" if count else key
             rivals.append(feed)
-        for step in feed.steps[:-1]:
-            step.leads_to = feed.steps[-1].key
 
 
 def _destination(step: Step, config: Config) -> str:
     tables = " ".join(str(qualified(table, config)) for table in step.tables)
     if step.path:
         return f"{step.options.kind} to {step.path}"
-    if isinstance(step.options, Load):
+    if step.files:
         return f"load into {tables}"
-    return f"query into {tables}" if getattr(step.options, "table", "") else f"script on {tables}"
+    return f"query into {tables}" if step.table else f"script on {tables}"
 
 
 def _share_events(one: Feed, other: Feed, config: Config) -> bool:

@@ -35,6 +35,8 @@ class Checks(Model, frozen=True, kw_only=True):
 
 class StepOptions(Model, frozen=True, kw_only=True):
     kind: ClassVar[str]
+    # Whether to do its work twice is as good as to do it once.
+    is_repeatable: ClassVar[bool] = True
 
     name: Annotated[str, doc("What results and messages call the step.")] = ""
 
@@ -91,7 +93,7 @@ class Writes(Checked, frozen=True, kw_only=True):
 
     @property
     def is_keyed(self) -> bool:
-        return self.mode in ("merge", "history")
+        return bool(self.primary_key)
 
 
 class Load(Writes, frozen=True, kw_only=True):
@@ -180,6 +182,7 @@ class Python(Prepares, frozen=True, kw_only=True):
     """Passes rows through a Python function, an Arrow batch at a time."""
 
     kind = "python"
+    is_repeatable = False
 
     call: Annotated[str, doc("`module:function`, in the project's folder.")]
     batch_size: Annotated[int, doc("The most rows that one call gets.", ge=1)] = 10_000
@@ -214,6 +217,10 @@ class Trigger(Model, frozen=True, kw_only=True):
     timezone: Annotated[str, doc("The schedule's zone, such as `Europe/Paris`.")] = "UTC"
     file: Annotated[str, doc("A path pattern: fires when a file is new or has changed.")] = ""
     table: Annotated[str, doc("A name pattern: fires when a table is created or written.")] = ""
+    each: Annotated[
+        dict[str, str],
+        doc("Variables, each an expression on the table: runs for the values of changed rows."),
+    ] = {}
 
 
 class FeedOptions(Model, frozen=True, kw_only=True):

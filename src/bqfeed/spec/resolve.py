@@ -7,14 +7,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from bqfeed.declared import parse_column, parse_partitioning, parse_schema
 from bqfeed.digest import fingerprint
 from bqfeed.errors import SYSTEM_HINTS, ConfigError, Error, suggest
-from bqfeed.names import check_path
+from bqfeed.names import check_path, table_pattern
 from bqfeed.options import Place
 from bqfeed.patterns import Pattern, Secret, Variable, Wildcard
 from bqfeed.schema import find
 from bqfeed.spec import rules
 from bqfeed.spec.decode import Places
+from bqfeed.spec.definitions import definition_of
 from bqfeed.spec.graph import connect, qualified
 from bqfeed.spec.models import (
     Checked,
@@ -29,9 +31,11 @@ from bqfeed.spec.models import (
     StepOptions,
     Writes,
 )
+from bqfeed.spec.python_call import read_call
 from bqfeed.spec.resolved import Config, Feed, Step
-from bqfeed.sqltext import words as sqltext
 from bqfeed.sqltext.references import references
+from bqfeed.sqltext.routines import needed_by, routines_in
+from bqfeed.sqltext.words import parameters_in, reads_clock
 
 _TABLE_NAME = re.compile(r"(([\w:.-]+\.)?\w+\.)?[\w -]+")
 
@@ -115,6 +119,11 @@ class _Resolver:
                     feed.files += (self._path(trigger.file, None),)
                 elif trigger.table:
                     feed.tables += (self._table(trigger.table, None),)
+                    feed.each = trigger.each
+                    if feed.each and not feed.tables[-1].is_literal:
+                        raise Error("With `each`, the table's name holds no variable and no *.")
+            for sql in trigger.each.values():
+                self._parameters(sql, [*self._config.vars], (*at, "each"))
         if any(t.file or t.table for t in options.trigger) and not feed.is_watching:
             return feed  # every use of the faulty trigger's variables would be reported too
         kinds = [given.kind for given in options.steps]
@@ -147,41 +156,45 @@ class _Resolver:
                 step.source_table = self._table(source, known)
         if isinstance(options, Writes):
             self._resolve_table(step, options, known, place)
-        mentioned, code = self._resolve_sql(step, known, place), list[str]()
+        if isinstance(options, Checked):
+            step.maximum_bytes_billed = options.maximum_bytes_billed
+        mentioned, code = self._resolve_sql(step, known, place), ""
         if isinstance(options, Recipe):
             mentioned |= self._resolve_recipe(step, options, known, place)
         if isinstance(options, Python):
-            from bqfeed.spec.python_call import read_call
-
             with self.at(*place, "call"):
-                module, parameters = read_call(self._config.folder, options.call)
-                code.append(module)
+                code, parameters = read_call(self._config.folder, options.call)
                 mentioned |= set(map(str.lower, parameters))
         mentioned |= _names_in(step.url, step.files, step.source_table, *step.joined.values())
         step.reads_by_trigger = any(name.lower() in mentioned for name in feed.variables)
         mentioned |= _names_in(step.path, *step.tables)
         mentioned |= {name.lower() for name in getattr(options, "path_columns", ())}
         step.uses = tuple(name for name in feed.variables if name.lower() in mentioned)
-        step.trigger = feed.trigger_text if feed.is_watching else ""
-        step.definition = fingerprint(
+        functions = self._functions_of(step)
+        self._resolve_reads(step, functions)
+        constants = {k: v for k, v in self._config.vars.items() if k.lower() in mentioned}
+        step.definition = definition_of(step, constants, functions, code)
+        step.fingerprint = fingerprint(
             replace(options, name=""),
             step.sql,
             step.declared,
             self._config.vars,
-            *code,
-            *self._functions_of(step),
+            *filter(None, [code]),
+            *functions,
         )
-        if feed.tables and sqltext.reads_clock(f"{step.sql}\n{step.expressions}"):
+        if feed.tables and any(map(reads_clock, step.statements)):
             self._config.warnings.append(rules.clock_warning(step, feed))
 
     def _functions_of(self, step: Step) -> list[str]:
         """The text of the project's functions that it calls."""
-        if not (files := self._config.functions.values()):
-            return []
-        from bqfeed.sqltext.routines import needed_by, routines_in
+        defined = (each for text in self._config.functions.values() for each in routines_in(text))
+        return [routine.rest for routine in needed_by("\n".join(step.statements), defined)]
 
-        defined = (routine for text in files for routine in routines_in(text))
-        return [routine.rest for routine in needed_by(f"{step.sql}\n{step.expressions}", defined)]
+    def _resolve_reads(self, step: Step, functions: list[str]) -> None:
+        found = [references(sql) for sql in (*step.statements, *functions)]
+        named = map(table_pattern, sorted({name for each in found for name in each.read}))
+        step.reads = (*filter(None, [step.source_table]), *step.joined.values(), *named)
+        step.has_unknown_names = any(each.has_unknown_names for each in found)
 
     def _resolve_recipe(
         self, step: Step, options: Recipe, known: list[str], place: Place
@@ -204,7 +217,7 @@ class _Resolver:
             self._recipe_columns[str(qualified(step.tables[0], self._config))] = names
         for fault in faults:
             self._places.report((*place, *fault.place), fault.message, fault.hint)
-        step.expressions = "\n".join(sql for _, sql in expressions)
+        step.statements += tuple(sql for _, sql in expressions)
         step.locations = self._places.within(place)
         mentioned: set[str] = set()
         for at, sql in expressions:
@@ -212,7 +225,7 @@ class _Resolver:
         return mentioned
 
     def _parameters(self, sql: str, usable: list[str], place: Place) -> set[str]:
-        names = sqltext.parameters_in(sql)
+        names = parameters_in(sql)
         for name in sorted(names - set(map(str.lower, usable))):
             message = f"There is no variable @{name} here."
             self._places.report(place, message, _variable_hint(name, usable))
@@ -234,17 +247,16 @@ class _Resolver:
 
     def _resolve_table(self, step: Step, options: Writes, known: list[str], place: Place) -> None:
         with self.at(*place, "table"):
-            step.tables = (self._table(options.table, known),) if options.table else ()
-        if not (options.partition_by or options.schema_file or options.columns):
-            return
-        from bqfeed.declared import parse_column, parse_partitioning, parse_schema
-
+            if options.table:
+                step.table = self._table(options.table, known)
+                step.tables = (step.table,)
         with self.at(*place, "partition_by"):
             step.partitioning = (
                 parse_partitioning(options.partition_by) if options.partition_by else None
             )
         with self.at(*place, "schema_file"):
             if options.schema_file:
+                step.project_files += (options.schema_file,)
                 step.declared = parse_schema(read_text(self._config.folder, options.schema_file))
         for name, type in options.columns.items():
             with self.at(*place, "columns", name):
@@ -256,6 +268,7 @@ class _Resolver:
         """Read the step's SQL, and return the variables that it and its conditions mention."""
         options: StepOptions = step.options
         file = getattr(options, "query_file", "")
+        step.project_files += (file,) if file else ()
         with self.at(*place, "query_file"):
             step.sql = (
                 read_text(self._config.folder, file) if file else getattr(options, "query", "")
@@ -267,6 +280,7 @@ class _Resolver:
             "delete_when": getattr(options, "delete_when", ""),
             "checks": "\n".join(holds),
         }
+        step.statements = tuple(filter(None, (step.sql, conditions["delete_when"], *holds)))
         mentioned: set[str] = set()
         for key, sql in ({"query_file" if file else "query": step.sql} | conditions).items():
             # A load's batch mixes many values of its variables.

@@ -11,7 +11,7 @@ from bqfeed.spec.models import Environment, FeedOptions, StepOptions
 SLOT_VARIABLES = ("run_date", "run_time")
 
 
-class Step(Struct, kw_only=True):
+class Step(Struct, kw_only=True, eq=False):
     """A step, ready to run."""
 
     options: StepOptions
@@ -19,33 +19,44 @@ class Step(Struct, kw_only=True):
     name: str
     # Its place in feeds.yaml, as file:line:column.
     location: str = ""
-    # What the ledger knows it by. It comes from what the step writes, never from a name.
+    # What it writes, in words. The ledger knows a new step by this, and keeps to it after edits.
     key: str = ""
+    # Differs after an edit that bears on what it writes; and after any edit at all.
+    definition: str = ""
+    fingerprint: str = ""
     sql: str = ""
+    # All of its SQL: the query, a recipe's expressions, and conditions.
+    statements: tuple[str, ...] = ()
     # The trigger's variables that it mentions.
     uses: tuple[str, ...] = ()
     # Whether what it reads, and not only where it writes, depends on them.
     reads_by_trigger: bool = False
-    # Differs after any edit that bears on what it does.
-    definition: str = ""
-    # Its feed's file and table patterns, and the key of that feed's last step.
-    trigger: str = ""
-    leads_to: str = ""
     url: Pattern | None = None
     # The files that a load reads, and whether they are its trigger's own.
     files: Pattern | None = None
     takes_trigger: bool = False
     source_table: Pattern | None = None
-    # A recipe's other tables, by their text in feeds.yaml, and all of its expressions.
+    # A recipe's other tables, by their text in feeds.yaml.
     joined: dict[str, Pattern] = {}
-    expressions: str = ""
+    # Every table that it or its functions name, and whether it may use others too.
+    reads: tuple[Pattern, ...] = ()
+    has_unknown_names: bool = False
     # Where the parts of a recipe stand, by places such as ("transforms", 2, "by").
     locations: dict[tuple[str | int, ...], str] = {}
-    # Where it writes. A script may write several tables.
+    # Where it writes: a path, a table, or as a script any tables. `tables` has both kinds.
     path: Pattern | None = None
+    table: Pattern | None = None
     tables: tuple[Pattern, ...] = ()
     declared: tuple[Field, ...] = ()
     partitioning: Partitioning | None = None
+    maximum_bytes_billed: int | None = None
+    # The project's files that hold its query and its schema.
+    project_files: tuple[str, ...] = ()
+
+    @property
+    def destination(self) -> Pattern | None:
+        """None for a script."""
+        return self.path or self.table
 
 
 class Feed(Struct, kw_only=True):
@@ -57,6 +68,7 @@ class Feed(Struct, kw_only=True):
     timezone: str = "UTC"
     files: tuple[Pattern, ...] = ()
     tables: tuple[Pattern, ...] = ()
+    each: dict[str, str] = {}
     steps: list[Step] = []
 
     @property
@@ -64,11 +76,20 @@ class Feed(Struct, kw_only=True):
         return bool(self.files or self.tables)
 
     @property
+    def downloads(self) -> bool:
+        return any(step.url for step in self.steps)
+
+    @property
+    def uses_time(self) -> bool:
+        """Whether a slot's work depends on which slot it is, so that a missed one is made up."""
+        return any(step.reads_by_trigger for step in self.steps)
+
+    @property
     def variables(self) -> list[str]:
         """The trigger's. A feed that is run by name has the time of that run."""
         patterns = (*self.files, *self.tables)
         names = [variable.name for pattern in patterns for variable in pattern.variables]
-        return list(dict.fromkeys(names) if patterns else SLOT_VARIABLES)
+        return list(dict.fromkeys([*names, *self.each]) if patterns else SLOT_VARIABLES)
 
     @property
     def trigger_text(self) -> str:
@@ -92,3 +113,5 @@ class Config(Struct, kw_only=True):
     # Each comes after those that can set it off.
     feeds: dict[str, Feed] = {}
     warnings: list[str] = []
+    # Whether its one feed was made up for `bqfeed load`, and says nothing of feeds.yaml.
+    is_ad_hoc: bool = False

@@ -6,7 +6,9 @@ import re
 from collections.abc import Callable, Iterator
 
 from bqfeed.errors import Error, suggest
+from bqfeed.formats import format_of
 from bqfeed.patterns import Pattern, Wildcard
+from bqfeed.spec.alerting import parse_expect
 from bqfeed.spec.decode import options_of
 from bqfeed.spec.models import (
     Environment,
@@ -78,8 +80,6 @@ def of_feed(feed: FeedOptions) -> Iterator[Mistake]:
             hint = "Keep the address in .env, and write notify: ${SLACK_WEBHOOK}."
             yield "notify", "A webhook is an http:// or https:// address, or a ${SECRET}.", hint
     if feed.expect:
-        from bqfeed.spec.alerting import parse_expect
-
         yield from _of_parsing("expect", parse_expect, feed.expect)
     if feed.batch_window and not any(trigger.file for trigger in feed.trigger):
         yield "batch_window", "batch_window gathers files, so it needs a `file` trigger.", ""
@@ -93,6 +93,12 @@ def of_trigger(trigger: Trigger, *, alone: bool) -> Iterator[Mistake]:
         yield "timezone", "timezone belongs with a schedule.", ""
     if trigger.schedule and not alone:
         yield "schedule", "A list of triggers holds files and tables only.", ""
+    if trigger.each and not (trigger.table and alone):
+        yield "each", "each belongs with one `table` trigger.", ""
+    for name in trigger.each:
+        if not re.fullmatch(r"[A-Za-z]\w*", name):
+            hint = "Write it like each: {day: DATE(ordered_at)}."
+            yield "each", f'"{name}" is not the name of a variable.', hint
     if trigger.schedule:
         yield from _of_cron("schedule", trigger.schedule)
         yield from _of_parsing("timezone", check_zone, trigger.timezone)
@@ -150,7 +156,7 @@ def _of_writes(step: Writes) -> Iterator[Mistake]:
     for key, modes in _MODES_THAT_TAKE.items():
         if getattr(step, key, None) and mode not in modes:
             yield key, f"{key} does nothing in mode {mode}.", f"It is for {' and '.join(modes)}."
-    if step.is_keyed and not step.primary_key:
+    if mode in _KEYED and not step.primary_key:
         yield "mode", f"mode {mode} needs primary_key.", "Name the columns that identify a row."
     if mode == "history" and not (step.sequence_by or getattr(step, "envelope", None)):
         hint = "Its values become valid_from and valid_to."
@@ -196,8 +202,6 @@ def of_load_in_feed(options: Load, step: Step, feed: Feed, known: list[str]) -> 
 
 
 def _of_export(step: Export) -> Iterator[Mistake]:
-    from bqfeed.formats import format_of
-
     try:
         format = format_of(step.to, step.delimiter)
         sharded = any(isinstance(part, Wildcard) for part in Pattern.parse(step.to).parts)

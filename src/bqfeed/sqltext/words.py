@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 _RESERVED = """
@@ -77,3 +78,21 @@ def names_in(sql: str) -> set[str]:
 
 def reads_clock(sql: str) -> bool:
     return any(word.upper() in _CLOCKS for word in _words(sql))
+
+
+def goes_by_clock(sql: str) -> bool:
+    """Whether the clock may choose its rows, and does not only stamp them."""
+    keywords = [word.keyword for word in words_of(sql) if word.keyword not in ("(", ")")]
+    return any(word in _CLOCKS and after != "AS" for word, after in pairwise([*keywords, ""]))
+
+
+def plainly(sql: str) -> str:
+    """The same for SQL that differs only in comments, spacing and the case of keywords."""
+    words = words_of(sql)
+    spelled = (
+        word.keyword
+        if word.keyword in RESERVED or (word.text and after.keyword == "(")
+        else word.text or sql[word.start : word.end]
+        for word, after in pairwise([*words, *words[-1:]])
+    )
+    return " ".join(spelled).removesuffix(" ;")

@@ -1,50 +1,63 @@
 """The `export` step: a table's or a query's rows, published as files."""
 
 import re
-from contextlib import suppress
-
-from msgspec.structs import replace
 
 from bqfeed.errors import Conflict, reporting_system_errors
 from bqfeed.exporting.files import removed_on_failure, write_drafts
 from bqfeed.formats import format_of
 from bqfeed.functions import with_functions
-from bqfeed.ledger import Scope
+from bqfeed.ledger import fence_key
 from bqfeed.patterns import Pattern, Wildcard
 from bqfeed.ports import Blob, Store
 from bqfeed.spec.models import Export
-from bqfeed.steps.each_value import Job, source_query
+from bqfeed.spec.resolved import Step
+from bqfeed.steps.kind import Job, Kind
 
 
-def export(job: Job) -> None:
-    run, options, warehouse = job.run, job.step.options, job.run.warehouse
-    assert isinstance(options, Export) and job.step.path and job.snapshot
-    parameters = run.parameters(job.values)
-    with with_functions(run, source_query(job.step, job.values, run.config.dataset)) as sql:
-        staged = warehouse.stage_query(sql, parameters, work=job.occasion, lazy=True)
-    if options.checks:
-        if staged.rows is None:  # so that the rows that are checked are the rows that are written
-            staged = warehouse.stage_select(f"SELECT * FROM {staged.sql}")
-        job.check(staged.sql, staged.fields, staged.rows or 0)
-    is_sharded = any(isinstance(part, Wildcard) for part in job.step.path.parts)
-    format = format_of(job.destination, options.delimiter)
-    with reporting_system_errors(job.destination):
-        drafts, rows = write_drafts(
-            staged, format, options, run.store, warehouse, is_sharded=is_sharded
-        )
-        with removed_on_failure([draft.path for draft in drafts], run.store):
-            if is_sharded:
-                blobs = _publish_shards(run.store, job.step.path.bind(job.values), drafts)
-            else:
-                blobs = [run.store.join(job.destination, drafts)]
-    run.events.paths.update(blob.path for blob in blobs)
-    size = sum(blob.size for blob in blobs)
-    try:
-        run.ledger.add(job.records("done", rows, size=size), job.snapshot.fence)
-    except Conflict:
-        _reopen_rival(job)
-        raise
-    job.tell(rows=rows, files=len(blobs), bytes=size)
+class ExportStep(Kind):
+    @staticmethod
+    def words(step: Step) -> str:
+        return f"Writes the file {step.path}"
+
+    def perform(self, job: Job) -> None:
+        run, options, warehouse = self.run, self.step.options, self.run.warehouse
+        assert isinstance(options, Export) and self.step.path
+        path = job.work.output
+        job.claim(fence_key(path))
+        with with_functions(run, self.query(job.values)) as sql:
+            staged = warehouse.stage_query(sql, job.parameters, work=job.occasion, lazy=True)
+        if options.checks:
+            # So that the rows that are checked are the rows that are written.
+            if staged.rows is None:
+                staged = warehouse.stage_select(f"SELECT * FROM {staged.sql}")
+            job.check(staged.sql, staged.fields, staged.rows or 0)
+        is_sharded = any(isinstance(part, Wildcard) for part in self.step.path.parts)
+        format = format_of(path, options.delimiter)
+        with reporting_system_errors(path):
+            drafts, rows = write_drafts(
+                staged, format, options, run.store, warehouse, is_sharded=is_sharded
+            )
+            with removed_on_failure([draft.path for draft in drafts], run.store):
+                if is_sharded:
+                    blobs = _publish_shards(run.store, self.step.path.bind(job.values), drafts)
+                else:
+                    blobs = [run.store.join(path, drafts)]
+        run.written += (blob.path for blob in blobs)
+        size = sum(blob.size for blob in blobs)
+        try:
+            run.ledger.add(
+                job.records(commit=run.ledger.next_commit(), rows=rows, size=size), job.fence
+            )
+        except Conflict:
+            # Another worker exported meanwhile. Ours may lie over its file, so that is owed again.
+            run.ledger.forget()
+            job.plan.recall()
+            run.ledger.add(job.plan.reopened(job.work))
+            raise
+        job.tell(rows=rows, files=len(blobs), bytes=size)
+
+
+KIND = ExportStep
 
 
 def _publish_shards(store: Store, path: Pattern, drafts: list[Blob]) -> list[Blob]:
@@ -58,14 +71,3 @@ def _publish_shards(store: Store, path: Pattern, drafts: list[Blob]) -> list[Blo
         if (found := shard.fullmatch(blob.path)) and int(found[1]) >= len(drafts):
             store.delete(blob.path)
     return blobs
-
-
-def _reopen_rival(job: Job) -> None:
-    """Another worker exported meanwhile. Ours may lie over its file, so it is owed again."""
-    ledger, key = job.run.ledger, job.step.key
-    with suppress(KeyError):
-        item = (
-            ledger.read(Scope.of(job.latest_item)).latest[key, job.latest_item].detail.note["item"]
-        )
-        record = ledger.read(Scope.of(item)).latest[key, item]
-        ledger.add([replace(record, step="", detail=replace(record.detail, stamp="overwritten"))])

@@ -13,14 +13,18 @@ from urllib.parse import quote
 
 import httpx
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bqfeed.errors import Error, TransientError, reporting_system_errors
 from bqfeed.notes import Note
-from bqfeed.patterns import Pattern, Secret
+from bqfeed.patterns import Pattern, Secret, Values
+from bqfeed.pending.parts import destination_of
 from bqfeed.ports import Blob
+from bqfeed.run import Run
 from bqfeed.spec.models import Fetch
+from bqfeed.spec.resolved import Step
 from bqfeed.spec.secrets import Secrets
-from bqfeed.steps.each_value import Job
+from bqfeed.steps.kind import Job, Kind
 
 _MOST_REDIRECTS = 10
 _TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504}
@@ -45,32 +49,69 @@ class _Unavailable(Exception):
     """Carries a transient failure past the retries."""
 
 
-def fetch(job: Job) -> None:
-    run = job.run
-    run.warehouse.pause()
-    download = _Download(job)
-    earlier = run.store.stat(job.destination)
-    try:
-        with reporting_system_errors(job.destination):
-            blob = run.persist(lambda: download.save(earlier))
-    except _Unavailable as error:
-        raise error.args[0] from None
-    is_changed = blob != earlier
-    if is_changed:
-        run.events.paths.add(blob.path)
-    # An unchanged download on a schedule costs no query.
-    if is_changed or not all(cause.is_new for cause in job.causes):
-        run.ledger.add(job.records("done", size=blob.size))
-    job.tell("done" if is_changed else "unchanged", bytes=blob.size)
+class FetchStep(Kind):
+    tries_again = True
+
+    def __init__(self, run: Run, step: Step) -> None:
+        super().__init__(run, step)
+        # How a download ended that was made ahead of its plan.
+        self._ahead: tuple[Blob, bool] | Error | None = None
+
+    @staticmethod
+    def words(step: Step) -> str:
+        """The address is left out, since it may hold a key."""
+        return f"Downloads a file to {step.path}"
+
+    def look_ahead(self) -> bool:
+        try:
+            self._ahead = self._download({})
+        except Error as error:
+            self._ahead = error
+        return isinstance(self._ahead, tuple) and not self._ahead[1]
+
+    def tell_unchanged(self) -> None:
+        assert isinstance(self._ahead, tuple)
+        blob, self._ahead = self._ahead[0], None
+        self.run.tell(self.step, "unchanged", target=blob.path, bytes=blob.size)
+
+    def perform(self, job: Job) -> None:
+        run, ahead, self._ahead = self.run, self._ahead, None
+        if isinstance(ahead, Error):
+            raise ahead
+        blob, is_changed = ahead or self._download(job.values)
+        job.plan.recall()
+        is_known = any(each.facts.label == blob.version for each in job.plan.earlier(job.work))
+        commit = 0 if is_known else run.ledger.next_commit()
+        records = job.records(commit=commit, size=blob.size, label=blob.version)
+        run.ledger.add(records if is_changed else (replace(r, step="") for r in records))
+        job.tell("done" if is_changed else "unchanged", bytes=blob.size)
+
+    def _download(self, values: Values) -> tuple[Blob, bool]:
+        """The file, and whether it has changed."""
+        run, path = self.run, str(destination_of(self.run, self.step, values))
+        # The file that is about to be written over may be all that shows a slot to be loaded.
+        run.ledger.flush()
+        run.pause()
+        download, earlier = _Download(run, self.step, values, path), run.store.stat(path)
+        try:
+            with reporting_system_errors(path):
+                blob = run.persist(lambda: download.save(earlier))
+        except _Unavailable as error:
+            raise error.args[0] from None
+        if blob != earlier:
+            run.written.append(blob.path)
+        return blob, blob != earlier
+
+
+KIND = FetchStep
 
 
 class _Download:
-    def __init__(self, job: Job) -> None:
-        assert isinstance(job.step.options, Fetch) and job.step.url
-        self._job = job
-        self._options = job.step.options
-        secrets = Secrets(job.run.config.folder)
-        url = job.step.url.bind(job.values, _as_segment)
+    def __init__(self, run: Run, step: Step, values: Values, path: str) -> None:
+        assert isinstance(step.options, Fetch) and step.url
+        self._run, self._path, self._options = run, path, step.options
+        secrets = Secrets(run.config.folder)
+        url = step.url.bind(values, _as_segment)
         # Messages show the address with its secrets' names, and never with a password.
         self._shown = re.sub(r"(?<=://)[^/?#]*@", "", str(url))
         self._has_secret_url = any(isinstance(part, Secret) for part in url.parts)
@@ -83,14 +124,14 @@ class _Download:
                 raise Error(
                     f"The header {name} holds a line break or a character that is not ASCII."
                 )
-        self._note = Note(job.run.store, Validators, "download", job.destination)
+        self._note = Note(run.store, Validators, "download", path)
         # Slow to work out, so that the note does not help to guess a secret.
         request = repr((self._url, self._headers)).encode()
-        digest = hashlib.pbkdf2_hmac("sha256", request, job.destination.encode(), 50_000)
+        digest = hashlib.pbkdf2_hmac("sha256", request, path.encode(), 50_000)
         self._request = digest[:8].hex()
 
     def save(self, earlier: Blob | None) -> Blob:
-        run, known = self._job.run, self._note.read()
+        run, known = self._run, self._note.read()
         is_ours = (
             known and earlier and (known.request, known.version) == (self._request, earlier.version)
         )
@@ -101,10 +142,8 @@ class _Download:
             self._check(response)
             length = response.headers.get("Content-Length", "")
             total = int(length) if length.isdecimal() else None
-            with run.observer.progress(
-                self._job.destination, total, lambda: response.num_bytes_downloaded
-            ):
-                blob = run.store.put(self._job.destination, response.iter_bytes())
+            with run.observer.progress(self._path, total, lambda: response.num_bytes_downloaded):
+                blob = run.store.put(self._path, response.iter_bytes())
         self._note.write(Validators(self._request, blob.version, _conditions(response.headers)))
         return blob
 

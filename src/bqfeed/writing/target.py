@@ -4,8 +4,7 @@ import re
 from functools import cached_property
 from typing import Any
 
-import msgspec
-from msgspec import Struct
+from msgspec.structs import replace
 
 from bqfeed.columns import own as columns
 from bqfeed.columns.conversion import Converter, Kind, Path
@@ -13,64 +12,38 @@ from bqfeed.columns.inquiries import Inquirer
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Error
 from bqfeed.headers import key_of
-from bqfeed.ledger import Detail, Ledger, Record, Scope
-from bqfeed.ports import Warehouse
-from bqfeed.schema import MANAGED, Field, Table, TableName, find
+from bqfeed.ledger import fence_key
+from bqfeed.ledger.scope import Scope
+from bqfeed.run import Run
+from bqfeed.schema import MANAGED, Field, Partitioning, Table, TableName, find
 from bqfeed.spec.models import Load, Writes
 from bqfeed.spec.resolved import Step
 from bqfeed.sqltext.words import names_in
-
-
-class Memory(Struct, frozen=True, omit_defaults=True):
-    """What the files so far have shown, so that later ones are read the same way."""
-
-    # Keys of the text columns that have had a value.
-    filled: list[str] = []
-    conventions: list[str] = []
-    # For `replace`: the pattern and the rank of the delivery that the table holds.
-    source: str = ""
-    rank: str = ""
-    # When it was first seen with rows that bqfeed did not write. Older files may be among them.
-    found_at: float = 0
-
-
-def fence_key(name: str) -> str:
-    """Tables of one series, such as events_20250101, take turns at one fence."""
-    return fingerprint(re.sub(r"\d+", "#", name.lower()))
+from bqfeed.writing.memory import memory_of
+from bqfeed.writing.modes import mode_of
+from bqfeed.writing.modes.mode import Change
 
 
 class Target:
     """Read under the fence: a commit succeeds only if no other came after this was made."""
 
     def __init__(
-        self,
-        name: TableName,
-        step: Step,
-        scope: Scope,
-        warehouse: Warehouse,
-        ledger: Ledger,
-        *,
-        fenced: bool = True,
+        self, run: Run, step: Step, name: TableName, scope: Scope, *, is_rebuilt: bool = False
     ) -> None:
+        """`scope` is what the work was judged by. A table that `is_rebuilt` loses all it had."""
         assert isinstance(step.options, Writes)
-        self.name = name
-        self.step = step
-        self.options = step.options
-        self._warehouse = warehouse
-        self._ledger = ledger
-        self._note = f"memory:{name}"
+        self.name, self.step, self.options = name, step, step.options
+        self.mode = mode_of(step.options)
+        self.is_rebuilt = is_rebuilt
+        self._warehouse, self._ledger = run.warehouse, run.ledger
         # The ledger comes first, so that the table is never older than the fence.
-        self.snapshot = ledger.read(
-            scope | Scope.of(self._note), fence_key(str(name)) if fenced else ""
-        )
-        self.table = warehouse.table(name)
+        self.fence = run.ledger.claim(fence_key(str(name)), scope)
+        self.table = run.table(name)
         self.identity = self.table.identity if self.table else ""
-        note = self.snapshot.latest.get((str(name), self._note))
-        self.is_known = note is not None and note.detail.identity == self.identity
-        self.memory = (
-            msgspec.convert(note.detail.note, Memory) if note and self.is_known else Memory()
-        )
-        self.has_rows = bool(self.table and (self.table.rows or self.table.is_streamed))
+        self.memory = memory_of(run.ledger, name, self.table, self.mode)
+        if is_rebuilt:
+            self.memory = replace(self.memory, filled=[], conventions=[])
+        self.has_rows = bool(self.table and self.table.has_rows and not is_rebuilt)
         self.is_managed = self.table is None or MANAGED in self.table.labels
         self.conventions = self.memory.conventions
         self._filled = set(self.memory.filled)
@@ -96,16 +69,17 @@ class Target:
         self.layout = {*partition, *map(key_of, options.cluster_by), *self.keys}
         self.needed = {*self.sequence, *self.conditions, *self.layout}
         self.needed |= {field.name for field in columns.FROM_ENVELOPE if self.has_envelope}
-        periods = {columns.VALID_FROM, columns.VALID_TO} if options.mode == "history" else set()
+        periods = {columns.VALID_FROM, columns.VALID_TO} if self.mode.has_periods else set()
         self.reserved = periods - ({columns.VALID_FROM} & set(self.sequence[:1]))
 
     @property
     def starts_afresh(self) -> bool:
         """Whether the table is to take the columns of its rows, whatever it had."""
         options = self.options
-        follows_query = options.write_mode == "replace" and not isinstance(options, Load)
+        follows_query = self.mode.overwrites and not isinstance(options, Load)
         return self.is_managed and (
-            options.mode == "external"
+            self.mode.reads_in_place
+            or self.is_rebuilt
             or (follows_query and options.on_schema_change == "add_columns")
         )
 
@@ -142,17 +116,17 @@ class Target:
 
     def side_name(self, identity: str | None) -> TableName:
         """Where the order of changes is kept. With no identity, how all such names start."""
-        use = "changes" if self.options.is_keyed else "partitions"
         own = re.sub(r"\W", "_", self.name.table, flags=re.ASCII)[:200]
         suffix = "" if identity is None else fingerprint(identity)[:8]
-        return self._ledger.name_of(f"{use}_{own}_{fingerprint(str(self.name))[:8]}_{suffix}")
+        return self._ledger.table.beside(
+            f"{self.mode.side}_{own}_{fingerprint(str(self.name))[:8]}_{suffix}"
+        )
 
     @cached_property
     def side(self) -> Table | None:
-        has_side = self.options.is_keyed or self.options.mode == "replace_partitions"
         return (
             self._warehouse.table(self.side_name(self.identity))
-            if has_side and self.table
+            if self.mode.side and self.table
             else None
         )
 
@@ -203,20 +177,37 @@ class Target:
         tables = (self.table, self.side if self.options.is_keyed else None)
         return [t for t in tables if t and any(key_of(f.name) == key_of(column) for f in t.fields)]
 
-    def record_of(self, item: str, *, done: bool = False) -> Record | None:
-        """The latest record about a file, or the latest that put rows in, unless it is void."""
-        record = (self.snapshot.done if done else self.snapshot.latest).get((str(self.name), item))
-        return record if record and is_valid(record, self.identity) else None
+    @property
+    def source_column(self) -> str:
+        """The column that says where each row came from, if the table has or will have one."""
+        is_load = isinstance(self.options, Load)
+        name = columns.SOURCE_FILE if is_load else columns.SOURCE_RUN
+        is_wanted = self.mode.accumulates or (is_load and self.mode.is_keyed)
+        has_room = self.is_managed or (self.table is not None and find(self.table.fields, name))
+        return name if is_wanted and has_room else ""
 
-    def remember(self, table: Table, memory: Memory) -> list[Record]:
-        if self.is_known and memory == self.memory:
-            return []
-        detail = Detail(identity=table.identity, note=msgspec.to_builtins(memory))
-        return [Record(str(self.name), self._note, "note", "done", detail=detail)]
+    def marks(self, *, label: str, rank: str) -> dict[str, str]:
+        """What to stage with each row, beside its own columns."""
+        marks = {source: label} if (source := self.source_column) else {}
+        return marks | ({columns.RANK: rank} if self.mode.side else {})
 
-
-def is_valid(record: Record, identity: str) -> bool:
-    """Dropping a table voids its records. What was skipped before there was one stays skipped."""
-    return record.detail.identity == identity or (
-        not record.detail.identity and record.outcome != "done"
-    )
+    def partitioning(self, change: Change) -> Partitioning | None:
+        if not (partitioning := self.step.partitioning):
+            return None
+        field = find(change.plan.fields, change.name_of(partitioning.column, "partition_by"))
+        allowed = (
+            ("DATETIME", "TIMESTAMP")
+            if partitioning.unit == "HOUR"
+            else ("DATE", "DATETIME", "TIMESTAMP")
+        )
+        if field is None or field.type_text not in allowed:
+            message = (
+                f'partition_by needs "{partitioning.column}" to be {" or ".join(allowed)}, but it'
+                f" is {field and field.type_text}."
+            )
+            raise Error(
+                message,
+                hint="Give its type under `columns`, and any value that does not fit will be"
+                " named.",
+            )
+        return Partitioning(field.name, partitioning.unit)

@@ -1,152 +1,87 @@
 """The one way that a table is written: change its columns, apply the mode, add the records."""
 
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from bqfeed.columns import own as columns
 from bqfeed.columns.inference import Plan
-from bqfeed.errors import Error, suggest
+from bqfeed.errors import Error
 from bqfeed.headers import key_of
-from bqfeed.ledger import Ledger, Record
-from bqfeed.ports import Staged, Transaction, Warehouse
-from bqfeed.schema import MANAGED, Field, Partitioning, Table, find
-from bqfeed.spec.models import Load
-from bqfeed.writing.target import Memory, Target
+from bqfeed.ledger.records import Facts, Head, Memory, Record
+from bqfeed.ledger.scope import Scope
+from bqfeed.ports import Transaction
+from bqfeed.run import Run
+from bqfeed.schema import MANAGED, Field, Table, find
+from bqfeed.writing.edits import Edits, record_changes
+from bqfeed.writing.memory import remember
+from bqfeed.writing.modes.mode import Change
+from bqfeed.writing.target import Target
+from bqfeed.writing.watches import Audience, Keeping
 
 _CLUSTERABLE = {"STRING", "INT64", "NUMERIC", "BIGNUMERIC", "BOOL", "DATE", "DATETIME", "TIMESTAMP"}
 
 
-class Earlier(Struct, frozen=True):
-    """An earlier version of a file or query, whose rows are to go."""
+@contextmanager
+def editing(
+    run: Run, target: Target, audience: Audience, fields: Sequence[Field], commit: int
+) -> Iterator[tuple[Transaction, Edits, list[Record[Facts]]]]:
+    """A commit on a table that is to have these columns, which tells its readers what changed.
 
-    label: str
-    rank: str = ""
-    commit: int = 0
-
-
-class Change(Struct):
-    plan: Plan
-    # The plan's staged columns, and those that `marks_for` names.
-    staged: Staged
-    earlier: Sequence[Earlier] = ()
-    # Tells this loading of a file from others of the same path.
-    commit: int = 0
-    # The condition, in the warehouse's dialect, that marks a delete.
-    is_delete: str = "FALSE"
-    # Whether a delivery's rank is its path's alone, so that _source_file can stand for it.
-    ranks_by_path: bool = False
-
-    def name_of(self, key: str, option: str) -> str:
-        for field in self.plan.fields:
-            if key_of(field.name) == key_of(key):
-                return field.name
-        names = (field.name for field in self.plan.fields)
-        raise Error(f'{option} names "{key}", which is not a column.', hint=suggest(key, names))
-
-
-def source_column(target: Target) -> str:
-    """The column that says where each row came from, if the table has or will have one."""
-    is_load = isinstance(target.options, Load)
-    name = columns.SOURCE_FILE if is_load else columns.SOURCE_RUN
-    wanted = target.options.write_mode == "append" or (is_load and target.options.is_keyed)
-    has_room = target.is_managed or (target.table is not None and find(target.table.fields, name))
-    return name if wanted and has_room else ""
-
-
-def marks_for(target: Target, *, label: str, rank: str) -> dict[str, str]:
-    """What to stage with each row, beside its own columns."""
-    options = target.options
-    marks = {source: label} if (source := source_column(target)) else {}
-    is_ranked = options.is_keyed or options.mode == "replace_partitions"
-    return marks | ({columns.RANK: rank} if is_ranked else {})
-
-
-def next_commit(target: Target) -> int:
-    return max(time.time_ns() // 1000, target.snapshot.newest + 1)
+    Raises Conflict, with no rows written, if another writer came after `target` was read.
+    """
+    keeping = Keeping(run, target.name, audience, fields)
+    prefixes = tuple(watch.prefix for watch in keeping.watches)
+    with run.ledger.commit(target.fence) as (transaction, added):
+        edits = Edits(transaction, run.warehouse.dialect, target.name, keeping.watches)
+        yield transaction, edits, added
+        if edits.gains:
+            record_changes(transaction, run.ledger.table, edits.gains, commit)
+        added.append(audience.head(Head(commit=commit, watches=prefixes)))
+    run.written.append(target.name)
+    if edits.gains:
+        run.ledger.catch_up(Scope(prefixes=prefixes), commit)
+    keeping.finish()
 
 
 def write(
+    run: Run,
     target: Target,
+    audience: Audience,
     change: Change,
     memory: Memory,
-    records: Callable[[Transaction, Table, Memory], Iterable[Record]],
-    warehouse: Warehouse,
-    ledger: Ledger,
+    records: Callable[[Transaction, Table, Memory], Iterable[Record[Facts]]],
 ) -> None:
-    """Raises Conflict, with no rows written, if another writer came after `target` was read."""
-    plan = change.plan
+    plan, warehouse = change.plan, run.warehouse
     filled = {key_of(f.name) for f in plan.fields if f.type_text == "STRING"} - plan.still_empty
-    memory = replace(memory, filled=sorted(filled), conventions=plan.conventions)
     wanted = _wanted_table(target, change)
-    apply = _mode(target, change, warehouse)
-    with ledger.commit(target.snapshot.fence) as (transaction, added):
+    mode = target.mode(target, change, warehouse)
+    with editing(run, target, audience, wanted.fields, change.commit) as (
+        transaction,
+        edits,
+        added,
+    ):
         table = _reshape(transaction, target.table, wanted, target, plan)
         side = None
-        if side_fields := apply.side_fields():
-            clustering = (
-                wanted.clustering if target.options.is_keyed and target.table is None else ()
-            )
-            clustering = tuple(name for name in clustering if key_of(name) in target.keys)
+        if side_fields := mode.side_fields():
+            clustering = tuple(name for name in wanted.clustering if key_of(name) in target.keys)
             if target.side is None:
                 for orphan in warehouse.tables(target.side_name(None)):
                     if orphan.name != target.side_name(table.identity):
                         transaction.drop(orphan.name)
             new = Table(target.side_name(table.identity), side_fields, clustering=clustering)
             side = _reshape(transaction, target.side, new, target, plan)
-        apply.run(transaction, table, side)
-        added += [*records(transaction, table, memory), *target.remember(table, memory)]
-
-
-class Whole:
-    """Modes append and replace."""
-
-    def __init__(self, target: Target, change: Change, warehouse: Warehouse) -> None:
-        self._target, self._change, self._dialect = target, change, warehouse.dialect
-
-    def side_fields(self) -> tuple[Field, ...]:
-        return ()
-
-    def run(self, transaction: Transaction, table: Table, side: Table | None) -> None:
-        dialect, staged = self._dialect, self._change.staged
-        if self._target.options.write_mode == "replace" or self._target.table is None:
-            return transaction.fill(table, staged)
-        name = dialect.table(table.name)
-        if labels := [earlier.label for earlier in self._change.earlier]:
-            source = source_column(self._target)
-            transaction.execute(
-                f"DELETE FROM {name} AS __t WHERE {dialect.any_row(table, '__t')} AND {source} IN"
-                f" ({dialect.texts(labels)})",
-                writes=table.name,
-            )
-        if staged.rows:
-            shared = dialect.names(
-                field.name for field in staged.fields if find(table.fields, field.name)
-            )
-            transaction.execute(
-                f"INSERT INTO {name} ({shared}) SELECT {shared} FROM {staged.sql}",
-                writes=table.name,
-            )
-
-
-def _mode(target: Target, change: Change, warehouse: Warehouse) -> Whole:
-    if target.options.is_keyed:
-        from bqfeed.writing.modes.change_log import ChangeLog
-        from bqfeed.writing.modes.merge import Merge
-
-        keeps_log = (
-            target.options.mode == "history"
-            or target.options.ignore_null_updates
-            or target.has_envelope
+        if target.is_rebuilt and not mode.overwrites:
+            for old in filter(None, (table, side)):
+                edits.delete(old, warehouse.dialect.any_row(old, "__t"))
+        elif change.earlier and target.side and not target.step.files:
+            mode.take_back(edits, table, side)
+        mode.run(edits, table, side)
+        memory = replace(
+            memory, identity=table.identity, filled=sorted(filled), conventions=plan.conventions
         )
-        return (ChangeLog if keeps_log else Merge)(target, change, warehouse)
-    if target.options.mode == "replace_partitions":
-        from bqfeed.writing.modes.partitions import Partitions
-
-        return Partitions(target, change, warehouse)
-    return Whole(target, change, warehouse)
+        added += [*records(transaction, table, memory), *remember(run.ledger, table.name, memory)]
 
 
 def _wanted_table(target: Target, change: Change) -> Table:
@@ -161,7 +96,7 @@ def _wanted_table(target: Target, change: Change) -> Table:
             if not find(known, field.name) and key_of(field.name) not in target.layout
         }
     fields = [field for field in plan.fields if field.name not in hidden]
-    if options.mode == "history":
+    if target.mode.has_periods:
         clock = find(
             plan.fields,
             change.name_of(
@@ -173,11 +108,9 @@ def _wanted_table(target: Target, change: Change) -> Table:
             for name in (columns.VALID_FROM, columns.VALID_TO)
             if clock and name in target.reserved
         )
-    if source := source_column(target):
+    if source := target.source_column:
         fields.append(Field(source, "STRING"))
     if target.table:
-        if target.step.partitioning and options.mode == "replace_partitions":
-            partitioning_of(target, change)
         return Table(target.name, tuple(fields))
     clustering = [change.name_of(name, "cluster_by") for name in options.cluster_by]
     unfit = [field for field in fields if field.type_text not in _CLUSTERABLE]
@@ -192,31 +125,10 @@ def _wanted_table(target: Target, change: Change) -> Table:
     return Table(
         target.name,
         tuple(fields),
-        partitioning_of(target, change),
+        target.partitioning(change),
         tuple(clustering or keys),
         {MANAGED: "1"},
     )
-
-
-def partitioning_of(target: Target, change: Change) -> Partitioning | None:
-    if not (partitioning := target.step.partitioning):
-        return None
-    field = find(change.plan.fields, change.name_of(partitioning.column, "partition_by"))
-    allowed = (
-        ("DATETIME", "TIMESTAMP")
-        if partitioning.unit == "HOUR"
-        else ("DATE", "DATETIME", "TIMESTAMP")
-    )
-    if field is None or field.type_text not in allowed:
-        message = (
-            f'partition_by needs "{partitioning.column}" to be {" or ".join(allowed)}, but it is'
-            f" {field and field.type_text}."
-        )
-        raise Error(
-            message,
-            hint="Give its type under `columns`, and any value that does not fit will be named.",
-        )
-    return Partitioning(field.name, partitioning.unit)
 
 
 def _reshape(
@@ -224,7 +136,7 @@ def _reshape(
 ) -> Table:
     if table is None:
         return transaction.create(wanted)
-    if target.starts_afresh and table.name == target.name:
+    if target.starts_afresh:
         kept = [field for old in table.fields if (field := find(wanted.fields, old.name))]
     else:
         kept = [

@@ -12,35 +12,43 @@ from bqfeed.functions import with_functions
 from bqfeed.ports import DRAFTS, Staged, draft_path
 from bqfeed.schema import Field, TableName
 from bqfeed.spec.models import Python
-from bqfeed.steps.each_value import Job, source_query
+from bqfeed.spec.resolved import Step
+from bqfeed.steps.kind import Job
 from bqfeed.steps.python.function import UserFunction, loaded
 from bqfeed.steps.python.results import Results
-from bqfeed.steps.sql import write_rows
+from bqfeed.steps.query import Query
+from bqfeed.writing.target import Target
 
 
-def python(job: Job) -> None:
-    write_rows(job, lambda fills: _stage(job, fills))
+class PythonStep(Query):
+    @staticmethod
+    def words(step: Step) -> str:
+        return f"Writes the table {step.table} with Python code"
+
+    def stage(self, job: Job, target: Target, fills: TableName | None) -> Staged:
+        """The results go to a draft file first, so that the types suit every batch of them."""
+        run, options, parameters = self.run, self.step.options, job.parameters
+        assert isinstance(options, Python)
+        results, path = Results(options.call), draft_path()
+        with reporting_system_errors(DRAFTS), ExitStack() as stack:
+            stack.callback(_discard, job, path)
+            with (
+                loaded(run.config.folder, options, parameters) as function,
+                run.warehouse.session(),
+            ):
+                with with_functions(run, self.query(job.values)) as sql:
+                    source = run.warehouse.stage_query(sql, parameters, lazy=True)
+                rows = read_in_order(source, run.warehouse)
+                tables = _called(function, rows.fields, rows.batches, options.batch_size)
+                draft = run.store.put(path, results.encoded(tables))
+            known = (*self.step.declared, *(target.table.fields if target.table else ()))
+            file = stack.enter_context(run.store.open(draft))
+            return results.stage(
+                file, run.warehouse, source=rows.fields, known=known, fills=fills, size=draft.size
+            )
 
 
-def _stage(job: Job, fills: TableName | None) -> Staged:
-    """The results go to a draft file first, so that the types suit every batch of them."""
-    run, options, parameters = job.run, job.step.options, job.run.parameters(job.values)
-    assert isinstance(options, Python) and job.target
-    results, path = Results(options.call), draft_path()
-    with reporting_system_errors(DRAFTS), ExitStack() as stack:
-        stack.callback(_discard, job, path)
-        with loaded(run.config.folder, options, parameters) as function, run.warehouse.session():
-            query = source_query(job.step, job.values, run.config.dataset)
-            with with_functions(run, query) as sql:
-                source = run.warehouse.stage_query(sql, parameters, lazy=True)
-            rows = read_in_order(source, run.warehouse)
-            tables = _called(function, rows.fields, rows.batches, options.batch_size)
-            draft = run.store.put(path, results.encoded(tables))
-        known = (*job.step.declared, *(job.target.table.fields if job.target.table else ()))
-        file = stack.enter_context(run.store.open(draft))
-        return results.stage(
-            file, run.warehouse, source=rows.fields, known=known, fills=fills, size=draft.size
-        )
+KIND = PythonStep
 
 
 def _discard(job: Job, path: str) -> None:

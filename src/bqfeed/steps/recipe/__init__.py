@@ -1,21 +1,31 @@
 """The `recipe` step: transforms that run in the warehouse as one query."""
 
 from bqfeed.functions import with_functions
-from bqfeed.ports import Staged
+from bqfeed.patterns import Values
+from bqfeed.ports import Estimate, Staged
 from bqfeed.schema import TableName
-from bqfeed.steps.each_value import Job
+from bqfeed.spec.resolved import Step
+from bqfeed.steps.kind import Job
+from bqfeed.steps.query import Query
 from bqfeed.steps.recipe.compiling import Compiler
-from bqfeed.steps.sql import write_rows
+from bqfeed.writing.target import Target
 
 
-def recipe(job: Job) -> None:
-    run, compiler = job.run, Compiler(job.run, job.step, job.values)
-    statement = compiler.compile()
+class RecipeStep(Query):
+    @staticmethod
+    def words(step: Step) -> str:
+        return f"Writes the table {step.table} with a recipe"
 
-    def stage(fills: TableName | None) -> Staged:
-        with compiler.placing_errors(), with_functions(run, statement) as sql:
-            return run.warehouse.stage_query(
-                sql, run.parameters(job.values), work=job.occasion, fills=fills
+    def estimate(self, values: Values) -> tuple[str, Estimate]:
+        return Compiler(self, values, may_read=False).check()
+
+    def stage(self, job: Job, target: Target, fills: TableName | None) -> Staged:
+        compiler = Compiler(self, job.values)
+        statement = compiler.compile()
+        with compiler.placing_errors(), with_functions(self.run, statement) as sql:
+            return self.run.warehouse.stage_query(
+                sql, job.parameters, work=job.occasion, fills=fills
             )
 
-    write_rows(job, stage)
+
+KIND = RecipeStep

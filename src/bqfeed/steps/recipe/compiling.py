@@ -13,23 +13,22 @@ from bqfeed.ports import Estimate
 from bqfeed.recipes.expressions import GOOGLESQL
 from bqfeed.recipes.frame import Fault, Frame
 from bqfeed.result import tuples
-from bqfeed.run import Run
 from bqfeed.schema import Field
 from bqfeed.spec.models import Recipe
-from bqfeed.spec.resolved import Step
 from bqfeed.sqltext.words import split_last, words_of
-from bqfeed.steps.each_value import source_query
+from bqfeed.steps.kind import Kind
 
 
 class Compiler:
     """For one value of the step's variables. Unless it `may_read`, it runs no query."""
 
-    def __init__(self, run: Run, step: Step, values: Values, *, may_read: bool = True) -> None:
+    def __init__(self, kind: Kind, values: Values, *, may_read: bool = True) -> None:
+        run, step = kind.run, kind.step
         assert isinstance(step.options, Recipe)
         self._run, self._step, self._values, self._may_read = run, step, values, may_read
         self._transforms = step.options.transforms
         self._parameters = run.parameters(values)
-        self._source = source_query(step, values, run.config.dataset)
+        self._source = kind.query(values)
         # Statements such as CREATE TEMP FUNCTION stay in front.
         self._before, self._query = split_last(self._source)
         self._frame: Frame | None = None

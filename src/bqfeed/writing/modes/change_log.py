@@ -5,6 +5,10 @@ one before. So the side table logs the changes, and each key that a batch touche
 again from its log, which is the same in whatever order the changes came.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from bqfeed.columns.own import (
     CHANGED_AT,
     COMMIT,
@@ -16,18 +20,26 @@ from bqfeed.columns.own import (
     VALID_TO,
 )
 from bqfeed.headers import key_of
-from bqfeed.ports import Transaction
 from bqfeed.schema import Field, Table, find
 from bqfeed.writing.modes.merge import Merge, has_value, later, of
+
+if TYPE_CHECKING:
+    from bqfeed.writing.edits import Edits
+
 
 _LIFE = "_bqfeed_life"
 
 
-class ChangeLog(Merge):
+class _ChangeLog(Merge):
+    keeps_log = True
+
+    def take_back(self, edits: Edits, table: Table, side: Table | None) -> None:
+        pass
+
     def _touches_other_keys(self) -> bool:
         return bool(self._change.earlier)
 
-    def run(self, transaction: Transaction, table: Table, side: Table | None) -> None:
+    def run(self, edits: Edits, table: Table, side: Table | None) -> None:
         assert side
         dialect, keyed, change = self._dialect, self._keyed, self._change
         log, keys = dialect.table(side.name), ", ".join(keyed.keys)
@@ -35,38 +47,25 @@ class ChangeLog(Merge):
             f"{COMMIT} = {e.commit} AND {RANK} = {dialect.text(e.rank)}" for e in change.earlier
         )
         also = f"UNION DISTINCT SELECT {keys} FROM {log} WHERE {outgrown}" if outgrown else ""
-        touched = transaction.keep(f"SELECT DISTINCT {keys} FROM {change.staged.sql} {also}")
+        touched = edits.keep(f"SELECT DISTINCT {keys} FROM {change.staged.sql} {also}")
         if self._target.table:
-            self._take_over(transaction, table, side, touched)
+            self._take_over(edits, table, side, touched)
         if outgrown:
-            transaction.execute(f"DELETE FROM {log} WHERE {outgrown}", writes=side.name)
+            edits.delete(side, outgrown)
         own = {LINE: LINE, IS_DELETE: IS_DELETE, COMMIT: str(change.commit)}
-        self._insert(transaction, side, self._shared(side) | own, keyed.changes)
+        edits.insert(side, self._shared(side) | own, keyed.changes)
 
         changes = (
             f"(SELECT * FROM {log} AS __t WHERE {self._among(touched, '__t')} AND {COMMIT} IS NOT"
             " NULL)"
         )
         if self._target.table:
-            self._delete(transaction, table, touched)
-        versions, values = self._versions(changes, table)
-        if self._target.options.mode == "history":
-            self._insert_history(transaction, table, versions, values)
-            return
-        self._insert(
-            transaction,
-            table,
-            values,
-            f"({self._latest(versions, keyed.keys)}) WHERE NOT {IS_DELETE}",
-        )
-        # Nothing before a delete, or before a change that gives every column, can count again.
-        is_whole = " AND ".join(["TRUE", *self._given(table).values()])
-        wholes = transaction.keep(
-            self._latest(f"(SELECT * FROM {changes} WHERE {IS_DELETE} OR {is_whole})", keyed.keys)
-        )
-        self._delete(
-            transaction, side, wholes, later(of("__k", self._order), of("__t", self._order))
-        )
+            self._delete(edits, table, touched)
+        self._rebuild(edits, table, side, changes)
+
+    def _rebuild(self, edits: Edits, table: Table, side: Table, changes: str) -> None:
+        """Insert the rows that these logged changes make."""
+        raise NotImplementedError
 
     @property
     def _order(self) -> list[str]:
@@ -85,11 +84,11 @@ class ChangeLog(Merge):
     def _latest(self, rows: str, group: list[str]) -> str:
         return self._dialect.first_of_each(rows, group, self._sorted("DESC"))
 
-    def _take_over(self, transaction: Transaction, table: Table, side: Table, touched: str) -> None:
+    def _take_over(self, edits: Edits, table: Table, side: Table, touched: str) -> None:
         """Log the rows that came by other means, or from a merge that kept no log."""
         dialect, keyed = self._dialect, self._keyed
         log = dialect.table(side.name)
-        unlogged = transaction.keep(
+        unlogged = edits.keep(
             f"""
             SELECT * FROM {dialect.table(table.name)} AS __t
             WHERE {dialect.any_row(table, "__t")} AND {self._among(touched, "__t")} AND NOT EXISTS (
@@ -111,18 +110,16 @@ class ChangeLog(Merge):
             LINE: "1",
             IS_DELETE: "FALSE",
         }
-        is_history = self._target.options.mode == "history"
-        if is_history:
+        if self.has_periods:
             values[self._clock] = f"COALESCE(__t.{VALID_FROM}, {values.get(self._clock, 'NULL')})"
         rows = f"{unlogged} AS __t LEFT JOIN {marker} AS __m ON {keyed.same_key('__m', '__t')}"
-        self._insert(transaction, side, values, rows)
-        if is_history:
+        edits.insert(side, values, rows)
+        if self.has_periods:
             # A version that ends with none to follow it was deleted.
             ended = f"""{rows} WHERE __t.{VALID_TO} IS NOT NULL AND NOT EXISTS (
                 SELECT 1 FROM {unlogged} AS __n
                 WHERE {keyed.same_key("__n", "__t")} AND __n.{VALID_FROM} = __t.{VALID_TO})"""
-            self._insert(
-                transaction,
+            edits.insert(
                 side,
                 values | {self._clock: f"__t.{VALID_TO}", LINE: "0", IS_DELETE: "TRUE"},
                 ended,
@@ -174,9 +171,30 @@ class ChangeLog(Merge):
             OVER (PARTITION BY {keys} {so_far}) AS {_LIFE} FROM {changes}"""
         return f"(SELECT *, {', '.join(carried)} FROM ({lives}))", values
 
-    def _insert_history(
-        self, transaction: Transaction, table: Table, versions: str, values: dict[str, str]
-    ) -> None:
+
+class PatchingMerge(_ChangeLog):
+    def _rebuild(self, edits: Edits, table: Table, side: Table, changes: str) -> None:
+        versions, values = self._versions(changes, table)
+        keyed = self._keyed
+        edits.insert(
+            table,
+            values,
+            f"({self._latest(versions, keyed.keys)}) WHERE NOT {IS_DELETE}",
+        )
+        # Nothing before a delete, or before a change that gives every column, can count again.
+        is_whole = " AND ".join(["TRUE", *self._given(table).values()])
+        wholes = edits.keep(
+            self._latest(f"(SELECT * FROM {changes} WHERE {IS_DELETE} OR {is_whole})", keyed.keys)
+        )
+        self._delete(edits, side, wholes, later(of("__k", self._order), of("__t", self._order)))
+
+
+class History(_ChangeLog):
+    words = "Keeps the history of the changes in {} in"
+    has_periods = True
+
+    def _rebuild(self, edits: Edits, table: Table, side: Table, changes: str) -> None:
+        versions, values = self._versions(changes, table)
         keyed, name = self._keyed, self._dialect.name
         distinct = self._latest(versions, [*keyed.keys, *keyed.sequence, self._clock])
         rows = f"""(
@@ -185,8 +203,7 @@ class ChangeLog(Merge):
             ) AS _bqfeed_until
             FROM ({distinct})) WHERE NOT {IS_DELETE}"""
         periods = {VALID_FROM: self._clock, VALID_TO: "_bqfeed_until"}
-        self._insert(
-            transaction,
+        edits.insert(
             table,
             values | {name(key): periods[key] for key in sorted(self._target.reserved)},
             rows,

@@ -7,16 +7,22 @@ Aliases start with two underscores, since in GoogleSQL a column hides an outer a
 __t is what is stored, __s what is staged, and __k a list of keys.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bqfeed.columns.own import COMMIT, IS_DELETE, LINE, RANK, SOURCE_FILE
 from bqfeed.dialect import Dialect
 from bqfeed.headers import key_of
-from bqfeed.ports import FILE, Transaction, Warehouse
+from bqfeed.ports import FILE, Warehouse
 from bqfeed.schema import Field, Table, find
-from bqfeed.writing.target import Target
-from bqfeed.writing.write import Change, Whole, source_column
+from bqfeed.writing.modes.mode import Change, Mode
+
+if TYPE_CHECKING:
+    from bqfeed.writing.edits import Edits
+    from bqfeed.writing.target import Target
+
 
 _BOUNDABLE = ("INT64", "STRING", "NUMERIC", "DATE", "DATETIME", "TIMESTAMP")
 
@@ -122,7 +128,11 @@ def has_value(value: str, field: Field) -> str:
     return f"ARRAY_LENGTH({value}) > 0" if field.repeated else f"{value} IS NOT NULL"
 
 
-class Merge(Whole):
+class Merge(Mode):
+    words = "Merges the changes in {} into"
+    is_keyed = True
+    side = "changes"
+
     def __init__(self, target: Target, change: Change, warehouse: Warehouse) -> None:
         super().__init__(target, change, warehouse)
         self._keyed = Keyed(target, change, self._dialect)
@@ -158,7 +168,8 @@ class Merge(Whole):
             LINE: "INT64",
             IS_DELETE: "BOOL",
         }
-        given = (Field(f.name, f.type, f.repeated, f.fields) for f in self._change.plan.fields)
+        fields = (field for field in self._change.plan.fields if field.name.lower() not in own)
+        given = (Field(f.name, f.type, f.repeated, f.fields) for f in fields)
         return (*given, *(Field(name, type) for name, type in own.items()))
 
     def _has_sequence(self, table: Table) -> bool:
@@ -169,7 +180,7 @@ class Merge(Whole):
         return (
             self._has_sequence(table)
             and self._change.ranks_by_path
-            and bool(source_column(self._target))
+            and bool(self._target.source_column)
         )
 
     def _rank_of_row(self, table: Table) -> str:
@@ -181,61 +192,49 @@ class Merge(Whole):
         natural = dialect.substitute(padded, "0*([0-9]{20,})", r"\1")
         return f"COALESCE({natural} || CHR(9) || {path}, '')"
 
-    def _delete(
-        self, transaction: Transaction, table: Table, keys: str, condition: str = "TRUE"
-    ) -> None:
-        transaction.execute(
-            f"""DELETE FROM {self._dialect.table(table.name)} AS __t
-                WHERE {self._bounds("__t")} AND {self._dialect.any_row(table, "__t")} AND EXISTS (
-                    SELECT 1 FROM {keys} AS __k
-                    WHERE {self._keyed.same_key("__k", "__t")} AND {condition})""",
-            writes=table.name,
+    def _delete(self, edits: Edits, table: Table, keys: str, condition: str = "TRUE") -> None:
+        edits.delete(
+            table,
+            f"""{self._bounds("__t")} AND {self._dialect.any_row(table, "__t")} AND EXISTS (
+                SELECT 1 FROM {keys} AS __k
+                WHERE {self._keyed.same_key("__k", "__t")} AND {condition})""",
         )
 
-    def _insert(
-        self, transaction: Transaction, table: Table, values: Mapping[str, str], rows: str
-    ) -> None:
-        """`values` maps quoted columns to their expressions over `rows`."""
-        transaction.execute(
-            f"INSERT INTO {self._dialect.table(table.name)} ({', '.join(values)}) SELECT"
-            f" {', '.join(values.values())} FROM {rows}",
-            writes=table.name,
+    def take_back(self, edits: Edits, table: Table, side: Table | None) -> None:
+        assert side
+        dialect = self._dialect
+        is_earlier = f"{RANK} IN ({dialect.texts(e.rank for e in self._change.earlier)})"
+        edits.delete(
+            table,
+            f"""{dialect.any_row(table, "__t")} AND EXISTS (
+                SELECT 1 FROM {dialect.table(side.name)} AS __k
+                WHERE {self._keyed.same_key("__k", "__t")} AND __k.{is_earlier})""",
         )
+        edits.delete(side, is_earlier)
 
-    def _shared(self, table: Table) -> dict[str, str]:
-        names = (
-            self._dialect.name(f.name)
-            for f in self._change.staged.fields
-            if find(table.fields, f.name)
-        )
-        return {name: name for name in names}
-
-    def run(self, transaction: Transaction, table: Table, side: Table | None) -> None:
+    def run(self, edits: Edits, table: Table, side: Table | None) -> None:
         assert side
         keyed = self._keyed
         order = [*keyed.sequence, RANK]
         # Files are numbered in the order of their ranks, and numbers sort quicker.
         newest_first = ", ".join(f"{name} DESC" for name in (*keyed.sequence, FILE, LINE))
         line = LINE if self._change.staged.order else ""
-        won = transaction.keep(
-            self._dialect.first_of_each(keyed.changes, keyed.keys, newest_first, line)
-        )
+        won = edits.keep(self._dialect.first_of_each(keyed.changes, keyed.keys, newest_first, line))
         if rivals := self._rivals(table, side):
             selects = (self._keys_beaten_by(rival, is_later, won) for rival, is_later in rivals)
-            beaten = transaction.keep(" UNION ALL ".join(selects))
+            beaten = edits.keep(" UNION ALL ".join(selects))
             won = f"""(
                 SELECT * FROM {won} AS __s WHERE NOT EXISTS (
                     SELECT 1 FROM {beaten} AS __b WHERE {keyed.same_key("__b", "__s")}))"""
         if self._target.table:
-            self._delete(transaction, table, won)
-        self._insert(transaction, table, self._shared(table), f"{won} WHERE NOT {IS_DELETE}")
+            self._delete(edits, table, won)
+        edits.insert(table, self._shared(table), f"{won} WHERE NOT {IS_DELETE}")
         if self._target.side:
-            self._delete(transaction, side, won)
+            self._delete(edits, side, won)
         # A row with no COMMIT only marks the order of a live row, and holds none of its values.
         kept = {name: name for name in (*keyed.keys, *order, LINE, IS_DELETE)}
         kept[COMMIT] = f"CASE WHEN {IS_DELETE} THEN {self._change.commit} END"
-        self._insert(
-            transaction,
+        edits.insert(
             side,
             kept,
             f"{won} WHERE {IS_DELETE if self._tells_its_order(table) else 'TRUE'}",

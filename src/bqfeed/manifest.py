@@ -6,10 +6,10 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from bqfeed.deploy.project_files import python_files
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Error
 from bqfeed.ports import PRIVATE, Store
+from bqfeed.spec.project_files import python_files
 from bqfeed.spec.resolve import read_text
 from bqfeed.spec.resolved import Config
 
@@ -46,7 +46,7 @@ def manifest_of(config: Config) -> dict[str, str]:
             texts["requirements.txt"] = read_text(config.folder, "requirements.txt")
     parts |= {path: fingerprint(text.splitlines()) for path, text in texts.items()}
     for name, feed in config.feeds.items():
-        steps = [(step.options.kind, step.definition) for step in feed.steps]
+        steps = [(step.options.kind, step.fingerprint) for step in feed.steps]
         parts[f"the feed {name}"] = fingerprint(feed.options, steps)
     return dict(sorted(parts.items()))
 

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from bqfeed.errors import DataError
 from bqfeed.functions import install_functions
 from bqfeed.headers import key_of
+from bqfeed.pending.arrivals import Arrival
 from bqfeed.ports import FILE
 from bqfeed.reading.batch import Batch
 from bqfeed.run import Run
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load
-from bqfeed.steps.arrivals import Arrival
+from bqfeed.writing.checks import failed_checks
+from bqfeed.writing.modes.merge import blanking_files, tied_files
+from bqfeed.writing.modes.mode import Change
 from bqfeed.writing.target import Target
-from bqfeed.writing.write import Change
 
 
 class Guards:
@@ -21,9 +23,9 @@ class Guards:
         self._run, self._target, self._batch, self._arrivals = run, target, batch, arrivals
         self._options: Load = batch.options
 
-    def object_to(self, change: Change | None) -> bool:
+    def object_to(self, change: Change | None, *, may_shrink: bool) -> bool:
         """Whether files were set aside, so that the rest must be staged again."""
-        return self._check_size(change) or bool(
+        return (not may_shrink and self._check_size(change)) or bool(
             change and (self._check_merge(change) or self._check_rows(change))
         )
 
@@ -34,7 +36,7 @@ class Guards:
 
     def _check_size(self, change: Change | None) -> bool:
         table, rows = self._target.table, (change.staged.rows or 0) if change else 0
-        is_guarded = self._options.mode == "replace" and not self._options.allow_shrink
+        is_guarded = self._target.mode.overwrites and not self._options.allow_shrink
         if not (is_guarded and self._batch.entries and table):
             return False
         # The catalogue's count is free, but may be out of date and leaves out streamed rows.
@@ -56,9 +58,8 @@ class Guards:
         return True
 
     def _check_merge(self, change: Change) -> bool:
-        if not self._options.is_keyed:
+        if not self._target.mode.is_keyed:
             return False
-        from bqfeed.writing.modes.merge import blanking_files, tied_files
 
         target, batch, warehouse = self._target, self._batch, self._run.warehouse
         # The warehouse's own reader does not keep the order of lines.
@@ -90,7 +91,6 @@ class Guards:
     def _check_rows(self, change: Change) -> bool:
         if not self._options.checks:
             return False
-        from bqfeed.writing.checks import failed_checks
 
         install_functions(self._run)
         # A delivery is checked as a whole, under the number of its first file.

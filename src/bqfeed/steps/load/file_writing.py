@@ -8,20 +8,26 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bqfeed.columns import own as columns
-from bqfeed.errors import DataError
+from bqfeed.errors import DataError, Error
 from bqfeed.functions import install_functions
-from bqfeed.ledger import Record
+from bqfeed.ledger.records import Facts, Memory, Record
 from bqfeed.patterns import rank
+from bqfeed.pending.arrivals import Arrival
 from bqfeed.ports import Transaction
 from bqfeed.reading.batch import Batch, File
 from bqfeed.reading.staging import Stager
 from bqfeed.run import Run
 from bqfeed.schema import MANAGED, Field, Table
 from bqfeed.spec.models import Load
-from bqfeed.steps.arrivals import Arrival, Treatment
-from bqfeed.steps.guards import Guards
-from bqfeed.writing.target import Memory, Target
-from bqfeed.writing.write import Change, Earlier, marks_for, next_commit, source_column, write
+from bqfeed.steps.load.external import define
+from bqfeed.steps.load.guards import Guards
+from bqfeed.steps.load.rewrites import Treatment
+from bqfeed.writing.edits import Edits
+from bqfeed.writing.memory import remember
+from bqfeed.writing.modes.mode import Change, Earlier
+from bqfeed.writing.target import Target
+from bqfeed.writing.watches import Audience
+from bqfeed.writing.write import editing, write
 
 _REJECTS = (
     Field("file", "STRING"),
@@ -36,22 +42,27 @@ class Loaded(Struct):
     # By path: the facts for each loaded file's record, and why each held file is held.
     details: dict[str, dict[str, Any]]
     held: dict[str, DataError]
-    is_stale: bool
+    is_stale: bool = False
 
 
-RecordsFor = Callable[[Loaded, Table | None, Memory], Iterable[Record]]
+RecordsFor = Callable[[Loaded, Table | None, Memory], Iterable[Record[Facts]]]
 
 
 def write_files(
     run: Run,
     target: Target,
+    audience: Audience,
     chosen: Sequence[tuple[Arrival, Treatment]],
     memory: Memory,
     records_for: RecordsFor,
+    *,
+    may_shrink: bool,
 ) -> Loaded:
     """`chosen` is in the order of rank."""
     with ExitStack() as stack:
-        return _FileWriting(run, target, chosen, stack).commit(memory, records_for)
+        return _FileWriting(run, target, chosen, stack).commit(
+            audience, memory, records_for, may_shrink
+        )
 
 
 class _FileWriting:
@@ -64,25 +75,28 @@ class _FileWriting:
     ) -> None:
         assert isinstance(target.options, Load)
         self._run, self._target, self._options, self._chosen = run, target, target.options, chosen
-        self._commit = next_commit(target)
+        self._commit = run.ledger.next_commit()
         files = [
             File(
                 arrival.blob,
                 arrival.delivery,
                 {name: arrival.values[name] for name in target.options.path_columns},
-                marks_for(target, label=treatment.label, rank=arrival.delivery),
+                target.marks(label=treatment.label, rank=arrival.delivery),
                 treatment.after_line,
             )
             for arrival, treatment in chosen
         ]
-        self._batch = Batch(files, target.options, run.store, run.warehouse)
+        self._batch = Batch(
+            files, target.options, run.store, run.warehouse, in_place=target.mode.reads_in_place
+        )
         stack.callback(self._batch.close)
         self._stack = stack
-        mode = target.options.write_mode
-        is_all = mode == "replace" or (mode == "append" and not target.table)
+        is_all = target.mode.overwrites or (target.mode.accumulates and not target.table)
         self._stager = Stager(self._batch, target, target.name if is_all else None)
 
-    def commit(self, memory: Memory, records_for: RecordsFor) -> Loaded:
+    def commit(
+        self, audience: Audience, memory: Memory, records_for: RecordsFor, may_shrink: bool
+    ) -> Loaded:
         run, target, batch = self._run, self._target, self._batch
         size = sum(arrival.blob.size for arrival, _ in self._chosen)
         with run.observer.progress(str(target.name), size, self._stager.bytes_done) as is_shown:
@@ -91,50 +105,66 @@ class _FileWriting:
             batch.open(target.known)
             width = max((len(entry.fields) for entry in batch.entries.values()), default=0)
             self._stack.enter_context(run.warehouse.engine().with_room_for(width))
-            if self._options.mode == "external":
-                return self._define_external(memory, records_for)
-            change = self._stage()
+            if target.mode.reads_in_place:
+                return self._define_external(audience, memory, records_for)
+            change = self._stage(may_shrink)
         loaded = self._loaded(change.staged.counts if change else {})
+        if (
+            target.is_rebuilt
+            and not target.mode.overwrites
+            and len(loaded.details) < len(self._chosen)
+        ):
+            first = next(iter(loaded.held.values()), "A file changed while it was being read.")
+            raise Error(f"{target.name} cannot be rebuilt, and is left as it was. {first}")
         # With no rows, a new table's keys and partitions would have no types to go by.
         if change and (
             target.table or change.staged.rows or not target.layout & change.plan.still_empty
         ):
 
-            def records(transaction: Transaction, table: Table, memory: Memory) -> Iterable[Record]:
+            def records(
+                transaction: Transaction, table: Table, memory: Memory
+            ) -> Iterable[Record[Facts]]:
                 self._keep_rejects(transaction)
                 return records_for(loaded, table, memory)
 
-            write(target, change, memory, records, run.warehouse, run.ledger)
+            write(run, target, audience, change, memory, records)
             return loaded
-        with run.ledger.commit(target.snapshot.fence) as (transaction, added):
+        if not (target.table and batch.entries):
+            with run.ledger.commit(target.fence) as (transaction, added):
+                self._keep_rejects(transaction)
+                added += records_for(loaded, target.table, target.memory)
+            return loaded
+        fields = target.table.fields
+        with editing(run, target, audience, fields, self._commit) as (transaction, edits, added):
             self._keep_rejects(transaction)
-            if target.table and batch.entries:
-                self._remove_earlier_rows(transaction, target.table)
-                added += target.remember(target.table, memory)
-            added += records_for(loaded, target.table, memory if batch.entries else target.memory)
+            self._remove_earlier_rows(edits, target.table)
+            added += remember(run.ledger, target.name, memory)
+            added += records_for(loaded, target.table, memory)
         return loaded
 
-    def _remove_earlier_rows(self, transaction: Transaction, table: Table) -> None:
+    def _remove_earlier_rows(self, edits: Edits, table: Table) -> None:
         """For files that have no rows, and so no columns."""
-        dialect = self._run.warehouse.dialect
-        labels = [earlier.label for earlier in self._earlier() if not self._options.is_keyed]
-        if self._options.mode == "replace" or labels:
+        dialect, mode = self._run.warehouse.dialect, self._target.mode
+        labels = [earlier.label for earlier in self._earlier() if mode.accumulates]
+        if mode.overwrites or labels:
             which = f"{columns.SOURCE_FILE} IN ({dialect.texts(labels)})" if labels else "TRUE"
-            transaction.execute(
-                f"DELETE FROM {dialect.table(table.name)} WHERE {which}", writes=table.name
-            )
+            edits.delete(table, which)
 
-    def _define_external(self, memory: Memory, records_for: RecordsFor) -> Loaded:
-        from bqfeed.writing.modes.external import define
-
+    def _define_external(
+        self, audience: Audience, memory: Memory, records_for: RecordsFor
+    ) -> Loaded:
         target, values = self._target, self._chosen[0][0].values
-        with self._run.ledger.commit(target.snapshot.fence) as (transaction, added):
+        with editing(self._run, target, Audience(audience.key), (), self._commit) as (
+            transaction,
+            _,
+            added,
+        ):
             table = define(transaction, target, self._batch, self._stager.plan_only(), values)
             loaded = self._loaded({})
             added += records_for(loaded, table, memory)
         return loaded
 
-    def _stage(self) -> Change | None:
+    def _stage(self, may_shrink: bool) -> Change | None:
         guards = Guards(self._run, self._target, self._batch, [a for a, _ in self._chosen])
         while self._batch.entries:
             change = None
@@ -145,14 +175,14 @@ class _FileWriting:
                 change.ranks_by_path = all(
                     a.delivery == rank({}, a.blob.path) for a, _ in self._chosen[:1]
                 )
-            if not guards.object_to(change):
+            if not guards.object_to(change, may_shrink=may_shrink):
                 return change
         return None
 
     def _earlier(self) -> list[Earlier]:
         chosen = (self._chosen[number] for number in self._batch.entries)
         return [
-            Earlier(t.replaces.detail.label, a.delivery, t.replaces.detail.commit)
+            Earlier(t.replaces.facts.label, a.delivery, t.replaces.facts.commit)
             for a, t in chosen
             if t.replaces
         ]
@@ -170,7 +200,7 @@ class _FileWriting:
     def _loaded(self, counts: dict[int, int]) -> Loaded:
         batch, details, held = self._batch, {}, {}
         culprits = {self._chosen[number][0].delivery: error for number, error in batch.held.items()}
-        is_traced = bool(source_column(self._target))
+        is_traced = bool(self._target.source_column)
         for number, (arrival, treatment) in enumerate(self._chosen):
             path = arrival.blob.path
             if entry := batch.entries.get(number):
@@ -203,7 +233,7 @@ class _FileWriting:
         again = [
             a.blob.path
             for a, t in map(self._chosen.__getitem__, entries)
-            if t.replaces or self._options.mode == "replace"
+            if t.replaces or self._target.mode.overwrites or self._target.is_rebuilt
         ]
         if table and again:
             dialect = run.warehouse.dialect
@@ -215,4 +245,4 @@ class _FileWriting:
             transaction.insert(
                 table or transaction.create(Table(name, _REJECTS, labels={MANAGED: "1"})), rows
             )
-            run.events.tables.add(name)
+            run.written.append(name)

@@ -15,9 +15,7 @@ def project_files(config: Config) -> dict[str, bytes]:
     paths = {FILE, *config.functions}
     for feed in config.feeds.values():
         for step in feed.steps:
-            for key in ("query_file", "schema_file"):
-                if path := getattr(step.options, key, ""):
-                    paths.add(_inside(path, step.location))
+            paths.update(_inside(path, step.location) for path in step.project_files)
     return {path: (config.folder / path).read_bytes() for path in paths} | python_files(config)
 
 

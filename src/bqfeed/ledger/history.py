@@ -1,0 +1,75 @@
+"""Questions about the past, which no plan depends on."""
+
+import datetime as dt
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
+
+from bqfeed.ledger.records import Answer, LoadedFile, Part, Record, moment
+from bqfeed.ledger.table import LedgerTable
+from bqfeed.report import Outcome, StepResult
+
+_Told = Record[LoadedFile | Part | Answer]
+
+
+def history(ledger: LedgerTable, feeds: Sequence[str], runs: int) -> list[StepResult]:
+    """What the latest runs did, oldest first."""
+    if not ledger.found():
+        return []
+    dialect = ledger.warehouse.dialect
+    wanted = "step != ''" + (f" AND feed IN ({dialect.texts(feeds)})" if feeds else "")
+    # Most records are of files that loaded with nothing to tell, and most of each is detail.
+    notes = ", ".join(dialect.json_text("detail", key) for key in ("context", "rejected"))
+    is_plain = f"kind = 'file' AND outcome = 'done' AND COALESCE({notes}) IS NULL"
+    detail = f"CASE WHEN {is_plain} THEN '{{}}' ELSE detail END"
+    rows = ledger.warehouse.select(f"""
+        {ledger.select(detail)} WHERE {wanted} AND run IN (
+            SELECT run FROM {ledger.sql} WHERE {wanted}
+            GROUP BY run ORDER BY MAX(recorded_at) DESC LIMIT {runs})
+        ORDER BY recorded_at, kind DESC, item""")
+    return _results(cast(list[_Told], ledger.records(rows)))
+
+
+def _results(records: Iterable[_Told]) -> list[StepResult]:
+    groups: dict[object, list[_Told]] = {}
+    for record in records:
+        values = "" if isinstance(record.facts, LoadedFile) else str(record.facts.values)
+        key = record.run, record.feed, record.step, record.outcome, record.target, values
+        groups.setdefault(key, []).append(record)
+    return [_result(group) for group in groups.values()]
+
+
+def _result(records: list[_Told]) -> StepResult:
+    first = records[0]
+    result = StepResult(
+        feed=first.feed,
+        step=first.step,
+        outcome=cast(Outcome, first.outcome),
+        paths=[r.item for r in records if isinstance(r.facts, LoadedFile) or _is_of_file(r)],
+        problems=list(dict.fromkeys(r.facts.problem for r in records if r.facts.problem)),
+        run=first.run,
+        at=first.time,
+    )
+    if isinstance(first.facts, LoadedFile):
+        result.target, result.files = first.target, len(records)
+        result.rows = sum(record.rows for record in records)
+        result.rejected = sum(r.facts.rejected for r in records if isinstance(r.facts, LoadedFile))
+    else:
+        result.target, result.values = first.facts.destination, first.facts.values
+        result.rows, result.bytes = first.rows, first.facts.size or None
+    if first.outcome != "done" or first.target.startswith(("fetch ", "script ")):
+        result.rows = None
+    return result
+
+
+def _is_of_file(record: _Told) -> bool:
+    return isinstance(record.facts, Answer) and bool(record.facts.version)
+
+
+def last_runs(ledger: LedgerTable) -> dict[str, dt.datetime]:
+    if not ledger.found():
+        return {}
+    latest = ledger.warehouse.dialect.micros("MAX(recorded_at)")
+    rows: list[Any] = ledger.warehouse.select(
+        f"SELECT feed, {latest} FROM {ledger.sql} WHERE step != '' GROUP BY feed"
+    )
+    return {feed: moment(at) for feed, at in rows}

@@ -1,0 +1,193 @@
+"""The kinds of record. A field's name in JSON is part of the stored format."""
+
+import datetime as dt
+from typing import Any, ClassVar, Generic, TypeVar, final
+
+from msgspec import Struct, field
+
+from bqfeed.report import Problem
+
+# The outcomes that leave nothing to do, and those that need attention.
+SETTLED = ("done", "superseded", "skipped")
+TROUBLED = ("held", "failed")
+_EPOCH = dt.datetime.fromtimestamp(0, dt.UTC)
+
+
+class Facts(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    kind: ClassVar[str]
+
+
+class Tried(Facts, frozen=True, kw_only=True):
+    """What every try at a piece of work leaves."""
+
+    # The written table's. A record is void once its table has another.
+    identity: str = ""
+    definition: str = ""
+    size: int = 0
+    # What held or failed work was tried against. It is due again when that changes.
+    context: str = ""
+    problem: Problem | None = None
+    failures: int = 0
+    is_transient: bool = False
+
+
+class LoadedFile(Tried, frozen=True, kw_only=True):
+    """Under a table and a path."""
+
+    kind = "file"
+
+    digest: str = field(default="", name="stamp")
+    # So that a file that has not been touched is not read again.
+    version: str = ""
+    # Which loading of the file this was, and what its rows hold in _source_file, if anything.
+    commit: int = 0
+    label: str = ""
+    rejected: int = 0
+    # Whether it is held because its rows may have been in the table before bqfeed came.
+    is_doubtful: bool = False
+
+
+class Part(Tried, frozen=True, kw_only=True):
+    """Under a step's writer id and `part:`, for one value of its variables."""
+
+    kind = "part"
+
+    destination: str = ""
+    values: dict[str, str] = {}
+    trigger: str = ""
+    # The commit at which its result last changed.
+    commit: int = 0
+    # If its rows can be taken back: what they are found by, and the commit that wrote them.
+    label: str = ""
+    written: int = 0
+    # The latest commit of each table that it read. Of any other, it saw all up to `since`.
+    tables: dict[str, int] = {}
+    since: int = 0
+
+
+class Answer(Tried, frozen=True, kw_only=True):
+    """Under a step's writer id and a cause: the version of the cause that the step has tried."""
+
+    kind = "answer"
+
+    digest: str = field(default="", name="stamp")
+    version: str = ""
+    commit: int = 0
+    part: str = ""
+    destination: str = ""
+    values: dict[str, str] = {}
+
+
+class Holding(Facts, frozen=True, kw_only=True):
+    """Under a writer id and `latest:`: which value a destination holds, where values share it."""
+
+    kind = "holding"
+
+    rank: str = ""
+    # The greatest rank that it has held, and whether that value must go again.
+    top: str = ""
+    is_behind: bool = False
+    # The variables that these are ranks of.
+    names: tuple[str, ...] = ()
+
+
+class Memory(Facts, frozen=True, kw_only=True):
+    """Under a table and `memory:`: what its files have shown, so that later ones are read alike."""
+
+    kind = "memory"
+
+    identity: str = ""
+    # Keys of the text columns that have had a value.
+    filled: list[str] = []
+    conventions: list[str] = []
+    # For `replace`: the pattern and rank of the delivery that it holds, and the greatest so far.
+    source: str = ""
+    rank: str = ""
+    top: str = ""
+    # When it was first seen with rows that bqfeed did not write. Older files may be among them.
+    found_at: float = 0
+
+
+class Head(Facts, frozen=True, kw_only=True):
+    """Under a destination and `head:`: its latest commit, and the watches that it kept up."""
+
+    kind = "head"
+
+    commit: int = 0
+    watches: tuple[str, ...] = ()
+
+
+class ChangedRows(Facts, frozen=True, kw_only=True):
+    """Under a watch and a value. Its time is the commit, and its rows what the checksum gained."""
+
+    kind = "rows"
+
+
+class Member(Facts, frozen=True, kw_only=True):
+    """Under a writer id and `step:`: the step that has the id, as it was last seen."""
+
+    kind = "step"
+
+    output: str = ""
+    feed: str = ""
+    name: str = ""
+    trigger: str = ""
+    # What tells it from steps with the same output: its own definition, and a script's tables.
+    likeness: str = ""
+    tables: tuple[str, ...] = ()
+    is_retired: bool = False
+    # The definition that its work should have, the first that it had, and all the others.
+    definition: str = ""
+    original: str = ""
+    earlier: tuple[str, ...] = ()
+    # For a load: its options, its files, and what follows the table's name in its records.
+    options: dict[str, Any] = {}
+    files: str = ""
+    lane: str = ""
+
+
+class Installed(Facts, frozen=True, kw_only=True):
+    """The project's functions, as they were last installed."""
+
+    kind = "functions"
+
+    digest: str = field(default="", name="stamp")
+
+
+F_co = TypeVar("F_co", bound=Facts, covariant=True)
+KINDS: dict[str, type[Facts]] = {
+    facts.kind: facts
+    for facts in (LoadedFile, Part, Answer, Holding, Memory, Head, ChangedRows, Member, Installed)
+}
+
+
+@final
+class Record(Struct, Generic[F_co], frozen=True):
+    """The newest record about a target and an item is the truth about them."""
+
+    target: str
+    item: str
+    facts: F_co
+    # done, superseded, skipped, held or failed.
+    outcome: str = "done"
+    feed: str = ""
+    # Empty in a record that only keeps the books, which history leaves out.
+    step: str = ""
+    run: str = ""
+    rows: int = 0
+    # Microseconds since 1970. With 0, it gets the time of its commit.
+    at: int = 0
+
+    @property
+    def time(self) -> dt.datetime:
+        return moment(self.at)
+
+
+def moment(micros: int) -> dt.datetime:
+    return _EPOCH + dt.timedelta(microseconds=micros)
+
+
+def is_valid(record: Record[Tried], identity: str) -> bool:
+    """Dropping a table voids its records. What was skipped before there was one stays skipped."""
+    own = record.facts.identity
+    return own == identity or (not own and record.outcome != "done")

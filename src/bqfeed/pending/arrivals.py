@@ -1,0 +1,115 @@
+"""The files that a load finds for its causes, and their places in the order of deliveries."""
+
+import os
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from bqfeed.names import match_path, matching_files
+from bqfeed.patterns import Pattern, Value, Values, rank
+from bqfeed.pending.causes import FILE_VARIABLE, Cause
+from bqfeed.pending.scene import Scene
+from bqfeed.ports import Blob
+from bqfeed.spec.models import Load
+from bqfeed.spec.resolved import Step
+
+_DATA_EXTENSIONS = (
+    *(".csv", ".tsv", ".json", ".jsonl", ".ndjson"),
+    *(".parquet", ".avro", ".xlsx", ".gz", ".zip"),
+)
+# For more patterns than this, one listing serves all.
+_MOST_LISTINGS = 3
+
+
+class Arrival(Struct):
+    blob: Blob
+    values: Values
+    # Its own place in the order of files, and its delivery's.
+    rank: str
+    delivery: str
+    digest: str = ""
+
+
+class Finder:
+    def __init__(self, scene: Scene, step: Step) -> None:
+        assert isinstance(step.options, Load) and step.files and step.table
+        self._store, self._step, self._pattern = scene.run.store, step, step.files
+        self._feed, self._role = scene.run.config.feeds[step.feed], scene.roles[step]
+        self._files, self._table = step.options.files, step.table
+        # The variables that a download goes by and its path does not show.
+        self._hidden = [n for n in self._role.uses if n not in (*step.uses, FILE_VARIABLE)]
+
+    def turn(self, values: Values) -> str:
+        """How a delivery's rank ends, where its path is every value's in turn."""
+        hidden = {name: values[name] for name in self._hidden if name in values}
+        return f"\t{rank(hidden)}" if hidden else ""
+
+    def ranks(self, path: str, values: Values) -> tuple[str, str]:
+        """The file's own, and its delivery's."""
+        mode, turn = self._role.mode, self.turn(values)
+        shown = {n: v for n, v in values.items() if n not in (*self._hidden, FILE_VARIABLE)}
+        own = rank(shown, path) + turn
+        is_marked = self._feed.is_watching and not self._step.takes_trigger
+        in_parts = mode.overwrites or (
+            mode.takes_deliveries and (shown or is_marked or self._files)
+        )
+        return own, rank(shown) + turn if in_parts and self._files != "latest" else own
+
+    def _arrival(self, blob: Blob, values: Values) -> Arrival:
+        return Arrival(blob, values, *self.ranks(blob.path, values))
+
+    def find(self, causes: Sequence[Cause], *, is_whole: bool) -> list[list[Arrival]]:
+        """For each cause. `is_whole` says that they are all of the trigger's files."""
+        if not self._step.takes_trigger:
+            return self._listed([cause.values for cause in causes])
+        own = [[self._arrival(c.blob, c.values)] if c.blob else [] for c in causes]
+        mode = self._role.mode
+        if is_whole or self._pattern.is_literal:
+            return own
+        if mode.reads_in_place:
+            return self._listed([{n: c.values[n] for n in self._table.names} for c in causes])
+        # An event names one part, and a delivery is all of them.
+        partial = [
+            at
+            for at, (cause, found) in enumerate(zip(causes, own, strict=True))
+            if (found[0].rank != found[0].delivery if found else self._role.takes_turns)
+        ]
+        for at, found in zip(
+            partial, self._listed([causes[n].values for n in partial]), strict=True
+        ):
+            named = causes[at].values.get(FILE_VARIABLE)
+            own[at] = [arrival for arrival in found if named in (None, arrival.blob.path)]
+        return own
+
+    def _listed(self, fillings: Sequence[Values]) -> list[list[Arrival]]:
+        """The files that match once each of these is filled in."""
+        keys = [tuple((n, v) for n, v in each.items() if n in self._role.uses) for each in fillings]
+        patterns = {key: self._pattern.bind(dict(key)) for key in keys}
+        found = {
+            key: [
+                self._arrival(blob, dict(key) | values)
+                for blob, values in matches
+                if not self._is_marker(blob)
+            ]
+            for key, matches in zip(patterns, self._matches([*patterns.values()]), strict=True)
+        }
+        return [found[key] for key in keys]
+
+    def _matches(self, patterns: list[Pattern]) -> Iterator[list[tuple[Blob, dict[str, Value]]]]:
+        if len(patterns) <= _MOST_LISTINGS:
+            yield from (list(matching_files(self._store, pattern)) for pattern in patterns)
+            return
+        listing = self._store.list(os.path.commonprefix([p.prefix for p in patterns]))
+        blobs = sorted(listing, key=lambda blob: blob.path)
+        paths = [blob.path for blob in blobs]
+        for pattern in patterns:
+            first, last = (bisect_left(paths, pattern.prefix + end) for end in ("", "\U0010ffff"))
+            matches = ((blob, match_path(pattern, blob.path)) for blob in blobs[first:last])
+            yield [(blob, values) for blob, values in matches if values is not None]
+
+    def _is_marker(self, blob: Blob) -> bool:
+        """A file that only says that a delivery is complete."""
+        is_watched = any(pattern.match(blob.path) is not None for pattern in self._feed.files)
+        has_data = blob.size and blob.path.lower().endswith(_DATA_EXTENSIONS)
+        return is_watched and not (self._step.takes_trigger or has_data)

@@ -1,0 +1,263 @@
+"""The plan of a load: one piece of work for each file, and what that means for its causes."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from bqfeed.errors import Error
+from bqfeed.ledger.records import Answer, Facts, LoadedFile, Record
+from bqfeed.ledger.scope import Scope
+from bqfeed.patterns import Values, rank
+from bqfeed.pending.arrivals import Arrival, Finder
+from bqfeed.pending.causes import FILE_VARIABLE, Cause
+from bqfeed.pending.scene import Entry, Plan, Scene, firmest, stopping
+from bqfeed.pending.shares import Share, Terms
+from bqfeed.pending.work import Past, Setting, Verdict, Work
+from bqfeed.report import Problem
+from bqfeed.schema import TableName
+from bqfeed.spec.resolved import Step
+from bqfeed.writing.memory import memory_item
+from bqfeed.writing.watches import head_item
+
+# For more causes than this, the records of all the step's files and tables are read.
+_MOST_CAUSES = 20
+_NEXT_SLOT = Verdict("waiting", "It is loaded at the feed's next slot.")
+
+
+def files_scope(scene: Scene, step: Step, causes: Sequence[Cause]) -> Scope:
+    """What the step's plan for these causes goes by, as far as is known without a listing."""
+    assert step.files and step.table
+    run, scope = scene.run, Scope(map(head_item, scene.lineage.keys(step)))
+    scope.items.update(cause.item for cause in causes if cause.item)
+    fillings = [cause.values for cause in causes] if len(causes) <= _MOST_CAUSES else [{}]
+    for values in fillings or [{}]:
+        table, files = step.table.bind(values), step.files.bind(values)
+        try:
+            memory = memory_item(
+                run.table_name(step.table, values)
+                if table.is_literal
+                else run.table_start(step.table)
+            )
+        except Error:  # its file fails with this
+            continue
+        (scope.items if table.is_literal else scope.prefixes).add(memory)
+        if not step.takes_trigger:
+            (scope.items if files.is_literal else scope.prefixes).add(files.prefix)
+    return scope
+
+
+class FilePlan(Plan):
+    def __init__(
+        self, scene: Scene, step: Step, causes: Sequence[Cause], *, is_whole: bool, is_wanted: bool
+    ) -> None:
+        """`is_whole` says that the causes come from a look everywhere."""
+        super().__init__(scene, step, causes)
+        assert step.files and step.table
+        self._pattern, self._table, self._finder = step.files, step.table, Finder(scene, step)
+        self._is_wanted = is_wanted
+        self._names: dict[tuple[object, ...], TableName] = {}
+        self.shares: dict[TableName, Share] = {}
+        # The files whose names make no table's; and by cause, work that has no file to go by.
+        self.nameless: dict[str, Entry] = {}
+        self._unseen: dict[str, Entry] = {}
+        taken = [at for at, cause in enumerate(causes) if self._takes(cause)]
+        found = self._finder.find([causes[at] for at in taken], is_whole=is_whole)
+        self._found = dict(zip(taken, found, strict=True))
+        arrivals = {arrival.blob.path: arrival for group in found for arrival in group}
+        scope = files_scope(scene, step, causes)
+        scope.items.update(arrivals)
+        self.run.ledger.recall(scope)
+        self._member = scene.roster[step]
+        self._judge_files(arrivals.values(), is_whole)
+        for at, cause in enumerate(causes):
+            if cause.item and not (step.takes_trigger or self._found.get(at)):
+                self._judge_unseen(cause)
+        self.entries += (*self.nameless.values(), *self._unseen.values())
+
+    def _takes(self, cause: Cause) -> bool:
+        is_usable = not (cause.stopped or cause.overtaken.intersection(self.role.sources))
+        return is_usable and all(name in cause.values for name in self.role.uses)
+
+    def _table_for(self, values: Values) -> TableName:
+        key = tuple(values.get(variable.name) for variable in self._table.variables)
+        if key not in self._names:
+            self._names[key] = self.run.table_name(self._table, values)
+        return self._names[key]
+
+    def _judge_files(self, arrivals: Iterable[Arrival], is_whole: bool) -> None:
+        groups: dict[TableName, list[Arrival]] = {}
+        if self._table.is_literal and (is_whole or self.causes):
+            groups[self._table_for({})] = []  # to note, before any file comes, whether it has rows
+        for arrival in sorted(arrivals, key=lambda arrival: (arrival.delivery, arrival.rank)):
+            try:
+                groups.setdefault(self._table_for(arrival.values), []).append(arrival)
+            except Error as error:
+                error.location = path = arrival.blob.path
+                work = Work(self.step.key, path, str(self._table), arrival.values, "", {})
+                verdict = self.scene.judge(work, None, Setting())
+                problem = Problem.of(error, self.step.location)
+                self.nameless[path] = Entry(work, verdict, "failed", problem, self.run.id)
+        tables = self.run.tables(self._table, groups)
+        latest = max(groups, key=lambda name: [a.delivery for a in groups[name][-1:]], default=None)
+        is_resting = all(cause.is_past for cause in self.causes) and not self._is_wanted
+        for name, files in groups.items():
+            share = self.shares[name] = Share(self, name, tables.get(name), files)
+            is_latest = name == latest and (self._table.is_literal or self._has_greatest(is_whole))
+            share.judge(Terms(is_latest, self._is_wanted, _NEXT_SLOT if is_resting else None))
+            self.entries += share.entries.values()
+
+    def _has_greatest(self, is_whole: bool) -> bool:
+        return is_whole and not self.role.takes_turns
+
+    def _share_for(self, values: Values) -> Share | None:
+        try:
+            name = self._table_for(values) if self._table.names <= values.keys() else None
+        except Error:
+            return None
+        if name and name not in self.shares:
+            self.shares[name] = Share(self, name, self.run.table(name), [])
+        return self.shares[name] if name else None
+
+    def _is_tied(self, cause: Cause) -> bool:
+        """Whether its files are its own, by a variable."""
+        return any(name in cause.values for name in self.role.uses)
+
+    def _answer(self, cause: Cause) -> Record[Answer] | None:
+        return self.run.ledger.latest(Answer, self._member.target, cause.item)
+
+    def _judge_unseen(self, cause: Cause) -> None:
+        """For a cause whose file has not come yet, or has been written over."""
+        answer, share = self._answer(cause), self._share_for(cause.values)
+        pattern, role = self._pattern.bind(cause.values), self.role
+        is_overtaken = bool(cause.overtaken.intersection(role.sources))
+        blocker = cause.stopped
+        if not (blocker or is_overtaken):
+            loaded = self.run.ledger.about(LoadedFile, share.target) if share else ()
+            is_owed = self._is_tied(cause) and (role.mode.overwrites or not self.feed.is_watching)
+            if answer or not is_owed or any(pattern.match(r.item) is not None for r in loaded):
+                return
+            blocker = Verdict("waiting", f"No file matches {pattern} yet.", lacks_source=True)
+        turn = self._finder.turn(cause.values)
+        holds_other = bool(share and role.mode.overwrites and not share.holder.endswith(turn))
+        work = Work(self._member.target, cause.item, str(share.name if share else self._table),
+                    cause.values, rank(cause.values), {})  # fmt: skip
+        past = answer and Past(answer.outcome, answer.run, answer.time, {})
+        if past is None and cause.is_past:
+            return
+        setting = Setting(
+            is_outranked=any(
+                not self.scene.roles[s].is_needed for s in cause.overtaken if s in role.sources
+            ),
+            is_wanted=self._is_wanted and holds_other,
+            must_return=holds_other and bool(share and share.top.endswith(turn)),
+            lacks_source=is_overtaken,
+            blocker=blocker,
+        )
+        verdict = self.scene.judge(work, past, setting)
+        self._unseen[cause.item] = Entry(work, replace(verdict, is_news=False))
+
+    @property
+    def has_chores(self) -> bool:
+        return any(share.notes or share.is_stale for share in self.shares.values())
+
+    def is_behind(self) -> bool:
+        return any(share.holder != share.top for share in self.shares.values())
+
+    def _entry(self, arrival: Arrival) -> Entry | None:
+        share, path = self._share_for(arrival.values), arrival.blob.path
+        return share.entries.get(path) if share else self.nameless.get(path)
+
+    def onward(self) -> list[Cause]:
+        if self.step.takes_trigger:
+            stops = ((entry, stopping(self.step, entry)) for entry in self.entries)
+            waiting = {_key(e.work.values): stop for e, stop in stops if stop and e.work.values}
+            after = (self._after_own(cause, waiting) for cause in self.causes)
+            return list(filter(None, after))
+        return [self._after_others(c, self._found.get(at, [])) for at, c in enumerate(self.causes)]
+
+    def _after_own(self, cause: Cause, waiting: dict[object, Verdict]) -> Cause | None:
+        """None if its file was skipped, or is gone and not in the table."""
+        if cause.stopped:
+            return cause
+        share, path = self._share_for(cause.values), cause.item
+        entry = share.entries.get(path) if share else self.nameless.get(path)
+        stop = firmest(
+            [stopping(self.step, entry) if entry else None, waiting.get(_key(cause.values))]
+        )
+        if stop or not share:
+            return replace(cause, stopped=stop) if stop or not path else None
+        record = share.latest(path)
+        if path and not (entry and record) and not (record := share.loaded(path)):
+            return None
+        if record and record.outcome == "skipped":
+            return None
+        path = path or str(cause.values.get(FILE_VARIABLE, ""))
+        is_overtaken = (
+            self.role.is_shared and self._finder.ranks(path, cause.values)[1] != share.holder
+        )
+        loaded = share.loaded(path)
+        commit = loaded.facts.commit if loaded else 0
+        return replace(
+            cause,
+            digest=record.facts.digest if record else "",
+            time=commit,
+            results=cause.results | {self.step: commit},
+            overtaken=cause.overtaken | {self.step} if is_overtaken else cause.overtaken,
+        )
+
+    def _after_others(self, cause: Cause, arrivals: list[Arrival]) -> Cause:
+        if cause.stopped:
+            return cause
+        is_fetched = any(source.url for source in self.role.sources)
+        commits, stops, holds = [], [], []
+        for arrival in arrivals:
+            entry, share = self._entry(arrival), self._share_for(arrival.values)
+            # A file that is not the cause's own, held or left for the next slot, holds up nothing.
+            is_aside = entry is not None and (
+                (entry.verdict.kind == "held" and not (is_fetched or self._is_tied(cause)))
+                or (entry.verdict is _NEXT_SLOT and bool(share and share.table))
+            )
+            stops.append(stopping(self.step, entry) if entry and not is_aside else None)
+            if share and (loaded := share.loaded(arrival.blob.path)):
+                commits.append(loaded.facts.commit)
+            holds.append(bool(share and share.holder == arrival.delivery))
+        if unseen := self._unseen.get(cause.item):
+            answer, share = self._answer(cause), self._share_for(cause.values)
+            stops.append(stopping(self.step, unseen))
+            commits.append(answer.facts.commit if answer else 0)
+            holds.append(bool(share and share.holder.endswith(self._finder.turn(cause.values))))
+        is_overtaken = self.role.is_shared and not any(holds)
+        commit = max(commits, default=0)
+        return replace(
+            cause,
+            commit=max(commit, cause.commit),
+            time=max(commit, cause.time),
+            results=cause.results | {self.step: commit},
+            overtaken=cause.overtaken | {self.step} if is_overtaken else cause.overtaken,
+            stopped=firmest(stops),
+        )
+
+    def answers(self, onward: Iterable[Cause]) -> Iterable[Record[Facts]]:
+        """For causes whose files are in, where the files themselves may not show that later."""
+        is_shared = any(self.scene.roles[source].is_shared for source in self.role.sources)
+        if self.step.takes_trigger or (self.feed.is_watching and not is_shared):
+            return
+        outdated = any(entry.verdict.kind == "outdated" for entry in self.entries)
+        for cause in onward:
+            if cause.item and self._is_tied(cause) and not (cause.stopped or outdated):
+                old, definition = self._answer(cause), self._member.facts.definition
+                facts = Answer(definition=definition, commit=cause.results.get(self.step, 0))
+                if old is None or old.facts != facts:
+                    yield Record(self._member.target, cause.item, facts)
+
+    def accepted(self, entry: Entry) -> list[Record[Facts]]:
+        if entry.blob and (share := self._share_for(entry.work.values)):
+            return share.accepted(entry)
+        if entry.work.part in self.nameless:
+            return []
+        facts = Answer(definition=self._member.facts.definition, destination=entry.work.output)
+        return [self.run.record(self.step, self._member.target, entry.work.part, facts, "skipped")]
+
+
+def _key(values: Values) -> object:
+    return frozenset(item for item in values.items() if item[0] != FILE_VARIABLE)

@@ -1,0 +1,352 @@
+"""The plan of a step other than a load: one piece of work for each value that it uses."""
+
+import datetime as dt
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from bqfeed.errors import Error
+from bqfeed.ledger.records import TROUBLED, Answer, Facts, Head, Holding, Part, Record, is_valid
+from bqfeed.ledger.scope import Scope
+from bqfeed.names import fill_path
+from bqfeed.patterns import Values, rank
+from bqfeed.pending.causes import Cause, digest_of
+from bqfeed.pending.changed_rows import Changes
+from bqfeed.pending.scene import Entry, Plan, Scene, firmest, stopping
+from bqfeed.pending.work import Past, Setting, Work, part_of, spelled
+from bqfeed.run import Run
+from bqfeed.schema import Table, TableName
+from bqfeed.spec.resolved import Step
+from bqfeed.writing.memory import memory_item, memory_of
+from bqfeed.writing.watches import head_item
+
+
+def destination_of(run: Run, step: Step, values: Values) -> str | TableName:
+    """Empty for a script. Raises if the values make no name."""
+    if step.table:
+        return run.table_name(step.table, values)
+    return fill_path(step.path, values) if step.path else ""
+
+
+def holding_item(output: str) -> str:
+    return f"latest:{output}"
+
+
+def parts_scope(scene: Scene, step: Step, causes: Iterable[Cause]) -> Scope:
+    """What the step's plan for these causes goes by."""
+    role, scope = scene.roles[step], Scope()
+    steps = (step, *role.sources, *role.lookups)
+    scope.items.update(head_item(key) for each in steps for key in scene.lineage.keys(each))
+    for part, (values, group) in _grouped(role.parts_by, causes).items():
+        scope.items.update((part, *(cause.item for cause in group if cause.item)))
+        scope.items.update(_destination_items(_destination(scene.run, step, values)))
+    return scope
+
+
+def _destination_items(destination: str | TableName) -> list[str]:
+    memory = [memory_item(destination)] if isinstance(destination, TableName) else []
+    return [holding_item(str(destination)), *memory]
+
+
+def _destination(run: Run, step: Step, values: Values) -> str | TableName:
+    try:
+        return destination_of(run, step, values)
+    except Error:  # the work fails with this when it is done
+        return ""
+
+
+def _grouped(
+    names: Sequence[str], causes: Iterable[Cause]
+) -> dict[str, tuple[Values, list[Cause]]]:
+    groups: dict[tuple[Any, ...], list[Cause]] = {}
+    for cause in causes:
+        key = tuple(map(cause.values.get, names))
+        if None not in key:
+            groups.setdefault(key, []).append(cause)
+    parts = ((dict(zip(names, key, strict=True)), group) for key, group in groups.items())
+    return {part_of(values): (values, group) for values, group in parts}
+
+
+class PartPlan(Plan):
+    def __init__(
+        self, scene: Scene, step: Step, causes: Sequence[Cause], *, latest: str, is_wanted: bool
+    ) -> None:
+        """`latest` is the rank of the step's greatest value, if that is known."""
+        super().__init__(scene, step, causes)
+        run, role = self.run, self.role
+        self._scope = parts_scope(scene, step, causes)
+        self.recall()
+        member = scene.roster[step]
+        self.writer, self._member = member.target, member.facts
+        self._changes = Changes(scene, step)
+        self._groups: dict[str, list[Cause]] = {}
+        number = self.feed.steps.index(step)
+        works, names = [], {}
+        for part, (values, group) in _grouped(role.parts_by, causes).items():
+            if run.ledger.latest(Part, self.writer, part) or any(
+                cause.first_step <= number for cause in group
+            ):
+                names[part] = _destination(run, step, values)
+                self._groups[part] = [self._with_digest(cause) for cause in group]
+                works.append(self._work(part, values, str(names[part])))
+        tables = {part: name for part, name in names.items() if isinstance(name, TableName)}
+        existing = run.tables(step.table, tables.values()) if step.table else {}
+        self._tables = {part: (name, existing.get(name)) for part, name in tables.items()}
+        # From the greatest down, since one that is due outranks the lesser ones.
+        claimed: dict[str, str] = {}
+        for work in sorted(works, key=lambda work: (work.rank, work.part), reverse=True):
+            entry = self._entry(work, latest, is_wanted, claimed.get(work.output, ""))
+            if entry.verdict.kind == "due":
+                claimed.setdefault(work.output, work.rank)
+            self.entries.append(entry)
+        self.entries.reverse()
+
+    def recall(self) -> None:
+        """Read its records again, if the run has paused."""
+        self.run.ledger.recall(self._scope)
+
+    def _with_digest(self, cause: Cause) -> Cause:
+        if cause.digest or not cause.blob:
+            return cause
+        return replace(cause, digest=digest_of(cause.blob, self._answer(cause), self.run.store))
+
+    def _answer(self, cause: Cause) -> Record[Answer] | None:
+        return self.run.ledger.latest(Answer, self.writer, cause.item)
+
+    def _through(self, part: str) -> list[Cause]:
+        return [cause for cause in self._groups[part] if not cause.stopped]
+
+    def _work(self, part: str, values: Values, output: str) -> Work:
+        role, roles, keys = self.role, self.scene.roles, self.scene.lineage.keys
+        through, last = self._through(part), self.run.ledger.latest(Part, self.writer, part)
+        values = {name: values[name] for name in role.uses}
+        tables = self._changes.commits(values)
+        # A slot's work describes its moment, unless it is the latest word on a destination.
+        if self.feed.is_watching or (role.overwrites and role.is_repeatable):
+            for source in role.sources:
+                if {*role.uses} <= {*roles[source].uses}:
+                    commit = max((cause.results.get(source, 0) for cause in through), default=0)
+                    tables |= {key: max(commit, tables.get(key, 0)) for key in keys(source)}
+        if role.is_current:
+            heads = self.scene.heads((*role.sources, *role.lookups))
+            tables |= {key: head.commit for key, head in heads.items()}
+        causes = {
+            cause.item: (cause.digest, cause.commit)
+            for cause in through
+            if cause.item and not (cause.is_past or role.follows_download)
+            if not (last and self._is_older_than_trigger(cause, last))
+        }
+        return Work(
+            self.writer, part, output, values, rank(values), causes, tables, self.step.fingerprint
+        )
+
+    def _is_older_than_trigger(self, cause: Cause, last: Record[Part]) -> bool:
+        """What an edited trigger takes in was there when the work was done."""
+        if last.facts.trigger == self.feed.trigger_text or self._answer(cause):
+            return False
+        if self.feed.is_watching:
+            return cause.time <= last.at
+        return not self.role.overwrites
+
+    def earlier(self, work: Work) -> list[Record[Part]]:
+        """Its own latest result, and those of its causes when the step had other variables."""
+        found = (
+            self.run.ledger.done(Part, self.writer, p) for p in (work.part, *self._former(work))
+        )
+        return [
+            record
+            for record in filter(None, found)
+            if record.item == work.part or record.facts.definition in self._member.earlier
+            if not self._is_void(work, record)
+        ]
+
+    def _former(self, work: Work) -> list[str]:
+        answers = filter(None, map(self._answer, self._groups[work.part]))
+        parts = {a.facts.part or part_of(a.facts.values) for a in answers} - {work.part}
+        if not (parts and self.feed.is_watching):
+            return []
+        self.run.ledger.recall(Scope(parts))
+        return sorted(parts)
+
+    def _last(self, work: Work) -> tuple[Record[Part] | None, bool]:
+        """Its latest record, and whether any of its rows are of an earlier definition."""
+        ledger, earlier = self.run.ledger, self._member.earlier
+        former = [r for p in self._former(work) if (r := ledger.latest(Part, self.writer, p))]
+        last = ledger.latest(Part, self.writer, work.part)
+        last = last or max(former, key=lambda record: record.at, default=None)
+        standing = (last, *(former if self.role.mode.accumulates else ()))
+        is_edited = any(record and record.facts.definition in earlier for record in standing)
+        if self.step.url and last:  # a download has no place in the roster
+            is_edited = last.facts.definition != self._member.definition
+        return last, is_edited
+
+    def _entry(self, work: Work, latest: str, is_wanted: bool, claimed: str) -> Entry:
+        role, group = self.role, self._groups[work.part]
+        (last, is_edited), holding = self._last(work), self.holding(work)
+        is_latest = role.overwrites and bool(self.step.destination) and work.rank == latest
+        is_moment = role.parts_by != role.uses and not role.uses
+        past = last and Past(
+            last.outcome,
+            last.run,
+            last.time,
+            {a.item: (a.facts.digest, a.facts.commit) for a in map(self._answer, group) if a},
+            last.facts.tables,
+            last.facts.since or last.at,
+            last.facts.context,
+            last.facts.failures,
+            last.facts.is_transient,
+            is_edited=is_edited and not is_moment and (is_latest or not self.step.url),
+            is_void=self._is_void(work, last),
+        )
+        through = self._through(work.part)
+        stops = [cause.stopped for cause in group if cause.stopped]
+        # What shares no value with held or failed work does not wait for it.
+        if through and not role.uses:
+            stops = [stop for stop in stops if stop.will_run]
+        lacking = [
+            source
+            for source in role.sources
+            if through and all(source in cause.overtaken for cause in through)
+        ]
+        is_lesser = role.is_shared and not role.is_needed and max(holding.top, claimed) > work.rank
+        is_displaced = role.is_shared and holding.rank not in ("", work.rank)
+        may_return = role.can_return or bool(self.scene.request.redone)
+        setting = Setting(
+            is_latest=is_latest,
+            is_repeatable=role.is_repeatable,
+            is_outranked=is_lesser or any(not self.scene.roles[s].is_needed for s in lacking),
+            is_wanted=is_wanted and is_displaced and may_return,
+            must_return=holding.is_behind and holding.top == work.rank and self._returns,
+            lacks_source=bool(lacking),
+            is_forced=any(cause.is_forced for cause in through),
+            blocker=firmest([*stops, self.waiting_for(work.values)]),
+        )
+        entry = Entry(work, self.scene.judge(work, past, setting))
+        if last and last.outcome in TROUBLED and entry.verdict.kind != "superseded":
+            entry.trouble, entry.problem, entry.run = last.outcome, last.facts.problem, last.run
+        return entry
+
+    @property
+    def _returns(self) -> bool:
+        """A download comes again only for a load that needs it."""
+        return self.role.can_return and self.step.options.is_repeatable and not self.step.url
+
+    def _is_void(self, work: Work, last: Record[Part]) -> bool:
+        if work.part not in self._tables:
+            return False
+        name, table = self._tables[work.part]
+        if is_valid(last, table.identity if table else ""):
+            return False
+        # A table that another program made, with rows, has what was appended to the one before.
+        return not memory_of(self.run.ledger, name, table, self.role.mode).found_at
+
+    def table(self, work: Work) -> Table | None:
+        return self._tables[work.part][1] if work.part in self._tables else None
+
+    def holding(self, work: Work) -> Holding:
+        record = self.run.ledger.latest(Holding, self.writer, holding_item(work.output))
+        if record is None or record.facts.names != self.role.uses:
+            return Holding(names=self.role.uses)
+        # A clock that was ahead must not keep the destination for its day.
+        tomorrow = (self.run.now + dt.timedelta(days=1)).date().isoformat()
+        if not self.feed.is_watching and record.facts.top[: len(tomorrow)] > tomorrow:
+            return Holding(names=self.role.uses)
+        return record.facts
+
+    def is_behind(self) -> bool:
+        return self._returns and any(self.holding(entry.work).is_behind for entry in self.entries)
+
+    def scope(self, work: Work) -> Scope:
+        """The records that another worker would add if it did this work, or work on its table."""
+        heads = map(head_item, self.scene.lineage.keys(self.step))
+        return Scope([work.part, holding_item(work.output), *heads])
+
+    def onward(self) -> list[Cause]:
+        step, causes = self.step, []
+        entries = {entry.work.part: entry for entry in self.entries}
+        for cause in self.causes:
+            values = {name: cause.values.get(name) for name in self.role.parts_by}
+            if cause.stopped or (entry := entries.get(part_of(values))) is None:
+                causes.append(cause)
+                continue
+            work = entry.work
+            done = self.run.ledger.done(Part, self.writer, work.part)
+            is_displaced = self.role.is_shared and self.holding(work).rank not in ("", work.rank)
+            is_overtaken = is_displaced or entry.verdict.kind == "superseded"
+            causes.append(
+                replace(
+                    cause,
+                    results=cause.results | {step: done.facts.commit if done else 0},
+                    overtaken=cause.overtaken | {step} if is_overtaken else cause.overtaken,
+                    stopped=stopping(step, entry),
+                )
+            )
+        return causes
+
+    def records(
+        self, entry: Entry, outcome: str, *, commit: int = 0, rows: int = 0, **facts: Any
+    ) -> list[Record[Facts]]:
+        """For a try at the work. `commit` is given if it has written its destination."""
+        run, step, role, work = self.run, self.step, self.role, entry.work
+        table, done = self.table(work), run.ledger.done(Part, self.writer, work.part)
+        heads = self.scene.heads((*role.sources, *role.lookups))
+        seen = {key: max(head.commit, work.tables.get(key, 0)) for key, head in heads.items()}
+        holding = self.holding(work)
+        is_same = not commit or (entry.verdict.is_return and holding.rank != work.rank)
+        given: dict[str, Any] = {
+            "identity": table.identity if table else "",
+            "label": done.facts.label if done else "",
+            "written": done.facts.written if done else 0,
+        }
+        part = Part(
+            definition=self._member.definition,
+            context=work.context,
+            destination=work.output,
+            values=spelled(work.values),
+            trigger=self.feed.trigger_text,
+            commit=done.facts.commit if done and is_same else commit,
+            tables=seen,
+            **given | facts,
+        )
+        records: list[Record[Facts]] = [
+            run.record(step, self.writer, work.part, part, outcome, rows)
+        ]
+        records += self._answers(work, part, outcome)
+        is_late = work.rank < holding.top
+        if outcome == "done" and (role.overwrites or role.is_ordered):
+            holding = replace(holding, rank=work.rank, top=max(holding.top, work.rank))
+            records.append(self._holding_record(work, replace(holding, is_behind=is_late)))
+        elif is_late and outcome == "superseded" and role.looks_back:
+            records.append(self._holding_record(work, replace(holding, is_behind=True)))
+        if commit and not (step.table or (step.path and not step.url)):
+            keys = self.scene.lineage.keys(step)
+            records += (Record(key, head_item(key), Head(commit=commit)) for key in keys)
+        return records
+
+    def _holding_record(self, work: Work, holding: Holding) -> Record[Holding]:
+        return Record(self.writer, holding_item(work.output), holding)
+
+    def reopened(self, work: Work) -> list[Record[Facts]]:
+        """The records that make the destination's greatest value due again."""
+        holding = self.holding(work)
+        if not self.run.ledger.latest(Holding, self.writer, holding_item(work.output)):
+            return []
+        return [self._holding_record(work, replace(holding, is_behind=True))]
+
+    def _answers(self, work: Work, part: Part, outcome: str) -> Iterable[Record[Answer]]:
+        for cause in self._through(work.part):
+            old, version = self._answer(cause), cause.blob.version if cause.blob else ""
+            facts = Answer(
+                identity=part.identity,
+                digest=cause.digest,
+                version=version or (old.facts.version if old else ""),
+                commit=cause.commit,
+                part=work.part,
+                values=part.values,
+            )
+            if cause.item and not (old and (old.facts, old.outcome) == (facts, outcome)):
+                yield self.run.record(self.step, self.writer, cause.item, facts, outcome)
+
+    def accepted(self, entry: Entry) -> list[Record[Facts]]:
+        return self.records(entry, "skipped")

@@ -1,0 +1,36 @@
+"""The slots of a schedule."""
+
+import datetime as dt
+from collections.abc import Iterator
+from zoneinfo import ZoneInfo
+
+from bqfeed.pending.causes import Cause
+from bqfeed.spec.resolved import Feed
+
+_TICK = dt.timedelta(seconds=1)
+
+
+def slots_from(
+    feed: Feed, moment: dt.datetime, *, backwards: bool = False
+) -> Iterator[dt.datetime]:
+    """The slots after a moment, or those up to it, in UTC."""
+    from cronsim import CronSim
+
+    start = (moment + _TICK if backwards else moment).replace(microsecond=0)
+    slots = CronSim(
+        feed.schedule or "0 0 * * *",
+        start.astimezone(ZoneInfo(feed.timezone)),
+        reverse=backwards,
+    )
+    in_utc = (slot.astimezone(dt.UTC) for slot in slots)
+    # In the hour that the clocks repeat, the walk can start on the wrong side of the moment.
+    return (slot for slot in in_utc if (slot <= moment if backwards else slot > moment))
+
+
+def cause_of(feed: Feed, slot: dt.datetime) -> Cause:
+    local = slot.astimezone(ZoneInfo(feed.timezone))
+    return Cause({"run_date": local.date(), "run_time": local}, f"slot:{slot.isoformat()}")
+
+
+def slot_of(item: str) -> dt.datetime:
+    return dt.datetime.fromisoformat(item.removeprefix("slot:"))

@@ -1,0 +1,205 @@
+"""One table's share of a load: its files, each with its verdict."""
+
+import datetime as dt
+from itertools import groupby
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bqfeed.digest import fingerprint
+from bqfeed.errors import Conflict
+from bqfeed.ledger.records import TROUBLED, Facts, LoadedFile, Memory, Record, is_valid
+from bqfeed.ledger.scope import Scope
+from bqfeed.pending.arrivals import Arrival
+from bqfeed.pending.causes import digest_of
+from bqfeed.pending.scene import Entry, Plan
+from bqfeed.pending.work import Past, Setting, Verdict, Work
+from bqfeed.schema import Table, TableName
+from bqfeed.writing.memory import memory_item, memory_of, remember
+from bqfeed.writing.watches import head_item
+
+
+class Terms(Struct, frozen=True):
+    """What holds for all of a share's files."""
+
+    # Whether no other table of the step has a greater value; and whether a later step needs it.
+    is_latest: bool
+    is_wanted: bool
+    # The verdict on a new file, if it is to wait for a slot.
+    pause: Verdict | None
+
+
+class Share:
+    def __init__(
+        self, plan: Plan, name: TableName, table: Table | None, arrivals: list[Arrival]
+    ) -> None:
+        """`arrivals` are in the order of their deliveries. `table` may lack its fields."""
+        self._plan, self._run, self._mode = plan, plan.run, plan.role.mode
+        self.name, self.table, self.arrivals = name, table, arrivals
+        self._member = plan.scene.roster[plan.step].facts
+        # What its files' records are kept under, and what follows their paths in _source_file.
+        self.lane = self._member.lane
+        self.target = f"{name}{self.lane}"
+        self.memory = memory_of(self._run.ledger, name, table, self._mode)
+        self._is_new = bool(remember(self._run.ledger, name, self.memory))
+        if self._is_new and self.memory.found_at:
+            found_at = max([self.memory.found_at, *(a.blob.modified for a in arrivals)])
+            self.memory = replace(self.memory, found_at=found_at)
+        # Another pattern's file may have replaced the table since.
+        self._is_own = self.memory.source == str(plan.step.files)
+        self.holder = self.memory.rank if self._is_own else ""
+        self.top = max(self.holder, self.memory.top if self._is_own else "")
+        self.entries: dict[str, Entry] = {}
+        # Records that only bring the ledger up to date.
+        self.notes: list[Record[Facts]] = []
+        # Whether a file changed or went while it was being read.
+        self.is_stale = False
+        self._contexts: dict[str, str] = {}
+
+    def latest(self, path: str) -> Record[LoadedFile] | None:
+        return self._valid(self._run.ledger.latest(LoadedFile, self.target, path))
+
+    def loaded(self, path: str) -> Record[LoadedFile] | None:
+        """The latest record that put rows in."""
+        return self._valid(self._run.ledger.done(LoadedFile, self.target, path))
+
+    def _valid(self, record: Record[LoadedFile] | None) -> Record[LoadedFile] | None:
+        return record if record and is_valid(record, self.memory.identity) else None
+
+    def is_edited(self, record: Record[LoadedFile]) -> bool:
+        return (record.facts.definition or self._member.original) in self._member.earlier
+
+    def judge(self, terms: Terms) -> None:
+        for arrival in self.arrivals:
+            known = self._run.ledger.latest(LoadedFile, self.target, arrival.blob.path)
+            try:
+                arrival.digest = arrival.digest or digest_of(arrival.blob, known, self._run.store)
+            except Conflict:
+                self.is_stale = True
+        self._judge_all(terms, None)
+        if gathering := self._gathering():
+            self._judge_all(terms, gathering)
+        if self._is_new and self.table and self._mode.accumulates:
+            self.notes += remember(self._run.ledger, self.name, self.memory)
+
+    def _judge_all(self, terms: Terms, blocker: Verdict | None) -> None:
+        self.notes, entries, is_claimed = [], [], False
+        plain = Setting(blocker=blocker, pause=terms.pause)
+        # From the greatest down, since one that the table has or is to have outranks the rest.
+        for delivery, files in groupby(reversed(self.arrivals), lambda arrival: arrival.delivery):
+            setting = plain
+            if self._mode.overwrites:
+                is_lesser = delivery < self.top and not self._plan.role.is_needed
+                setting = replace(
+                    plain,
+                    is_outranked=is_claimed or is_lesser,
+                    is_latest=terms.is_latest and delivery == self.top,
+                    is_wanted=terms.is_wanted and delivery != self.holder,
+                    must_return=delivery == self.top != self.holder,
+                )
+            own = [self._entry(arrival, setting) for arrival in files if arrival.digest]
+            is_claimed |= delivery == self.holder or any(e.verdict.kind == "due" for e in own)
+            entries += own
+        self.entries = {entry.work.part: entry for entry in reversed(entries)}
+
+    def _gathering(self) -> Verdict | None:
+        window = self._plan.feed.options.batch_window
+        if not (window and self._plan.scene.request.is_unattended):
+            return None
+        due = (e.blob for e in self.entries.values() if e.verdict.kind == "due")
+        if (first := min((blob.modified for blob in due if blob), default=None)) is None:
+            return None
+        until = dt.datetime.fromtimestamp(first, dt.UTC) + window
+        waiting = Verdict("waiting", "The batch_window is still open.", until=until)
+        return waiting if until > self._run.now else None
+
+    def _entry(self, arrival: Arrival, setting: Setting) -> Entry:
+        blob, path = arrival.blob, arrival.blob.path
+        last = newest = self.latest(path)
+        # Content that goes back to what is in the table has nothing left to hold.
+        if last and last.facts.digest != arrival.digest:
+            loaded = self.loaded(path)
+            last = loaded if loaded and loaded.facts.digest == arrival.digest else last
+        known = last or self._run.ledger.latest(LoadedFile, self.target, path)
+        is_troubled = last is not None and last.outcome in TROUBLED
+        is_displaced = self._mode.overwrites and not (self._is_own or is_troubled)
+        is_displaced &= last is not None and last.outcome != "skipped"
+        past = known and Past(
+            known.outcome,
+            known.run,
+            known.time,
+            {} if is_displaced else {path: (known.facts.digest, 0)},
+            context=known.facts.context,
+            failures=known.facts.failures,
+            is_transient=known.facts.is_transient,
+            is_edited=self.is_edited(known),
+            is_void=last is None,
+        )
+        context = ""
+        if last and is_troubled:
+            context = last.facts.context if last.facts.is_doubtful else self.context(arrival)
+        causes = {path: (arrival.digest, 0)}
+        work = Work(
+            self.target, path, str(self.name), arrival.values, arrival.delivery, causes, {}, context
+        )
+        entry = Entry(work, self._plan.scene.judge(work, past, setting), blob=blob)
+        if not last or last.facts.digest != arrival.digest or entry.verdict.is_news:
+            return entry
+        if is_troubled:
+            entry.trouble, entry.problem, entry.run = last.outcome, last.facts.problem, last.run
+        if entry.verdict.kind != "due" and (
+            last is not newest or last.facts.version != blob.version
+        ):
+            facts = replace(last.facts, version=blob.version)
+            self.notes.append(replace(last, step="", facts=facts, at=0))
+        return entry
+
+    def context(
+        self, arrival: Arrival, table: Table | None = None, memory: Memory | None = None
+    ) -> str:
+        """All but its own content that a file's being held may depend on: now, or after a write."""
+        key = arrival.delivery if self._mode.takes_deliveries else ""
+        if memory or key not in self._contexts:
+            table = table or self._run.table(self.name)
+            columns = [(field.name, field.type_text) for field in table.fields] if table else None
+            parts = [a.digest for a in self.arrivals if a.delivery == key] if key else []
+            facts = memory or self.memory
+            known = facts.filled, facts.conventions, facts.source, facts.rank
+            self._contexts[key] = fingerprint(self._plan.step.fingerprint, columns, known, parts)
+        return self._contexts[key]
+
+    def record(
+        self, arrival: Arrival, outcome: str, identity: str, rows: int = 0, **facts: Any
+    ) -> Record[LoadedFile]:
+        blob = arrival.blob
+        loaded = LoadedFile(
+            identity=identity,
+            definition=self._member.definition,
+            digest=arrival.digest,
+            version=blob.version,
+            size=blob.size,
+            **facts,
+        )
+        return self._run.record(self._plan.step, self.target, blob.path, loaded, outcome, rows)
+
+    def accepted(self, entry: Entry) -> list[Record[Facts]]:
+        last, step = self.latest(entry.work.part), self._plan.step
+        assert last
+        facts = replace(
+            last.facts,
+            definition=self._member.definition,
+            problem=None,
+            context="",
+            is_doubtful=False,
+        )
+        # A file that is in its table already counts as loaded, so that it can grow.
+        is_loaded = last.facts.is_doubtful or not entry.trouble
+        outcome = "done" if is_loaded else "skipped"
+        record = self._run.record(step, self.target, last.item, facts, outcome, last.rows)
+        return [record if entry.trouble else replace(record, step="")]
+
+    def scope(self) -> Scope:
+        """The records that another worker would add if it worked on these files or this table."""
+        heads = map(head_item, self._plan.scene.lineage.keys(self._plan.step))
+        return Scope([memory_item(self.name), *heads, *self.entries])

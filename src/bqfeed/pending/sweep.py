@@ -1,0 +1,81 @@
+"""Among many files, passes over those that are known to be through every step.
+
+This only saves the judge's time: it leaves out no file on which the verdict would not be done.
+"""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from bqfeed.ledger.records import SETTLED
+from bqfeed.ledger.scope import Scope
+from bqfeed.pending.scene import Scene
+from bqfeed.ports import Blob
+from bqfeed.spec.resolved import Feed, Step
+
+# With fewer files, reading all their records is cheaper than a second query.
+MANY_FILES = 2000
+
+
+def swept(scene: Scene, feed: Feed) -> tuple[list[Blob], Scope | None]:
+    """The files to look at; and if some were left out, the items whose records still matter."""
+    (pattern,), request = feed.files, scene.request
+    listing: Iterator[Blob] = scene.run.store.list(pattern.prefix, deep=pattern.is_deep)
+    blobs = list(islice(listing, MANY_FILES))
+    is_asked = request.is_thorough or request.is_forced or request.days
+    if len(blobs) < MANY_FILES or is_asked or not all(_is_plain(scene, s) for s in feed.steps):
+        return [*blobs, *listing], None
+    versions = _versions_through(scene, feed.steps, pattern.prefix)
+    blobs = [blob for blob in chain(blobs, listing) if versions.get(blob.path) != blob.version]
+    if not any(versions.values()):
+        return blobs, None
+    unfinished = (path for path, version in versions.items() if not version)
+    return blobs, Scope(chain(unfinished, (blob.path for blob in blobs)))
+
+
+def _is_plain(scene: Scene, step: Step) -> bool:
+    """Whether each file's work depends on its own records alone, and on a table of a fixed name."""
+    role = scene.roles[step]
+    takes_files_singly = not (role.mode.takes_deliveries or role.mode.reads_in_place)
+    is_fixed = step.table is None or step.table.is_literal
+    return (
+        is_fixed
+        and not role.takes_turns
+        and (not step.files or (step.takes_trigger and takes_files_singly))
+    )
+
+
+def _versions_through(scene: Scene, steps: list[Step], prefix: str) -> dict[str, str]:
+    """For each recorded file, the version that is settled for every step, or ""."""
+    run, ledger = scene.run, scene.run.ledger.table
+    if not ledger.found():
+        return {}
+    dialect = run.warehouse.dialect
+    digest, identity, version, definition = (
+        f"COALESCE({dialect.json_text('detail', key)}, '')"
+        for key in ("stamp", "identity", "version", "definition")
+    )
+    conditions = {}
+    for step in steps:
+        member, name = scene.roster[step], step.table and run.table_name(step.table, {})
+        table = run.table(name) if name else None
+        condition = f"{identity} = {dialect.text(table.identity if table else '')}"
+        if step.files and (earlier := member.facts.earlier):
+            unnamed = [""] * (member.facts.original in earlier)
+            condition += f" AND {definition} NOT IN ({dialect.texts([*earlier, *unnamed])})"
+        conditions[f"{name}{member.facts.lane}" if step.files else member.target] = condition
+    is_valid = " OR ".join(f"target = {dialect.text(t)} AND {c}" for t, c in conditions.items())
+    records = f"""(
+        SELECT target, item, recorded_at, {digest} AS digest, {version} AS version,
+            outcome IN ({dialect.texts(SETTLED)}) AND ({is_valid}) AS is_settled
+        FROM {ledger.sql}
+        WHERE STARTS_WITH(item, {dialect.text(prefix)})
+            AND target IN ({dialect.texts(conditions)}))"""
+    rows: list[Any] = run.warehouse.select(f"""
+        SELECT item, CASE
+            WHEN COUNTIF(is_settled) = {len(conditions)} AND MIN(digest) = MAX(digest)
+            THEN MAX(CASE WHEN target = {dialect.text(next(iter(conditions)))} THEN version END)
+            ELSE '' END
+        FROM ({dialect.first_of_each(records, ("target", "item"), "recorded_at DESC")})
+        GROUP BY item""")
+    return dict(rows)

@@ -1,0 +1,53 @@
+"""When files are loaded again, whether their table starts afresh, and whether it safely can."""
+
+from typing import Any
+
+from bqfeed.errors import Error
+from bqfeed.pending.arrivals import Arrival
+from bqfeed.pending.files import FilePlan
+from bqfeed.pending.shares import Share
+from bqfeed.schema import MANAGED
+
+
+def is_rebuilt(plan: FilePlan, share: Share, due: list[Arrival]) -> bool:
+    """Raises if the table can only be put right from all of its files, and they cannot do it."""
+    mode, redone = plan.role.mode, plan.scene.request.redone
+    loaded = [(arrival, record) for arrival in due if (record := share.loaded(arrival.blob.path))]
+    if mode.overwrites:
+        return any(share.is_edited(record) for _, record in loaded)
+    edited = [
+        record
+        for arrival, record in loaded
+        if (share.target, arrival.blob.path) in redone and share.is_edited(record)
+    ]
+    # Appended rows can be found and swapped file by file. Rows that were merged away cannot.
+    if not edited or mode.reads_in_place:
+        return False
+    obstacle = _obstacle(plan, share)
+    if obstacle and not (mode.accumulates and all(record.facts.label for record in edited)):
+        hint = "`bqfeed skip` accepts it as it is. To start afresh, drop the table."
+        raise Error(f"{share.name} cannot be rebuilt from its files: {obstacle}", hint=hint)
+    is_whole = len(edited) == sum(bool(share.loaded(a.blob.path)) for a in share.arrivals)
+    return not obstacle and (is_whole or not mode.accumulates)
+
+
+def _obstacle(plan: FilePlan, share: Share) -> str:
+    run, table = plan.run, plan.run.table(share.name)
+    if table is None or MANAGED not in table.labels or share.memory.found_at:
+        return "it had rows of its own."
+    if len(plan.scene.lineage.writers(plan.scene.lineage.writes[plan.step])) > 1:
+        return "another step writes it too."
+    dialect = run.warehouse.dialect
+    rows: list[Any] = run.warehouse.select(f"""
+        SELECT item, MAX({dialect.json_text("detail", "label")}) FROM {run.ledger.table.sql}
+        WHERE kind = 'file' AND outcome = 'done' AND target = {dialect.text(share.target)}
+            AND {dialect.json_text("detail", "identity")} = {dialect.text(table.identity)}
+        GROUP BY item ORDER BY item""")
+    present = {arrival.blob.path: arrival for arrival in share.arrivals}
+    for path, label in rows:
+        if path not in present:
+            return f"{path} is gone, or the step no longer takes it."
+        loaded = share.loaded(path)
+        if (label or path) != path or (loaded and loaded.facts.digest != present[path].digest):
+            return f"{path} has been written over since it was loaded."
+    return ""

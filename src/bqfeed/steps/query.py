@@ -1,0 +1,102 @@
+"""The steps whose rows go to a table through a write mode: sql, recipe and python."""
+
+from bqfeed.digest import fingerprint
+from bqfeed.errors import DataError, Error
+from bqfeed.headers import key_of
+from bqfeed.ledger.records import Facts, Memory, Record
+from bqfeed.pending.work import spelled
+from bqfeed.ports import Staged, Transaction
+from bqfeed.schema import Table, TableName
+from bqfeed.steps.kind import Job, Kind
+from bqfeed.writing.modes.merge import blanking_files, tied_files
+from bqfeed.writing.modes.mode import Change, Earlier
+from bqfeed.writing.query_rows import conform
+from bqfeed.writing.target import Target
+from bqfeed.writing.write import write
+
+
+class Query(Kind):
+    def stage(self, job: Job, target: Target, fills: TableName | None) -> Staged:
+        """`fills` names the table that the rows may come to fill."""
+        raise NotImplementedError
+
+    def perform(self, job: Job) -> None:
+        run, step, warehouse = self.run, self.step, self.run.warehouse
+        assert step.table
+        name = run.table_name(step.table, job.values)
+        target = Target(run, step, name, job.plan.scope(job.work))
+        job.fence, options, commit = target.fence, target.options, run.ledger.next_commit()
+        values = (f"{name}={value}" for name, value in spelled(job.values).items())
+        label = " ".join([*values, fingerprint(job.work.id, commit)[:8]])
+        # Among a query's results the latest wins, and ~ sorts after the rank of any path or value.
+        rank = f"~{commit:020}"
+        earlier = _earlier_rows(job, target)
+        rows = self.stage(job, target, name if target.mode.overwrites else None)
+        plan, staged = conform(rows, target, target.marks(label=label, rank=rank), warehouse)
+        change = Change(plan, staged, earlier, commit)
+        if options.delete_when:
+            change.is_delete = warehouse.expression(
+                options.delete_when, plan.staged, job.parameters
+            )
+        if target.mode.is_keyed:
+            _check_changes(job, target, change)
+        if options.checks:
+            kept = f"(SELECT * FROM {staged.sql} WHERE NOT COALESCE({change.is_delete}, FALSE))"
+            job.check(kept, plan.staged, staged.rows or 0)
+
+        def records(_: Transaction, table: Table, __: Memory) -> list[Record[Facts]]:
+            return job.records(
+                commit=commit,
+                rows=staged.rows or 0,
+                identity=table.identity,
+                label=rank if target.mode.side else label if target.source_column else "",
+                written=commit,
+            )
+
+        write(run, target, job.plan.scene.roles.audience(step), change, target.memory, records)
+        job.tell(rows=staged.rows)
+
+
+def _earlier_rows(job: Job, target: Target) -> list[Earlier]:
+    """What the query wrote before for the same values, if that is to go."""
+    role, options = job.plan.role, target.options
+    earlier = [record for record in job.plan.earlier(job.work) if record.rows]
+    is_redone = job.work.id in job.plan.scene.request.redone
+    if not earlier or target.mode.overwrites:
+        return []
+    if not (role.takes_back or (is_redone and role.can_take_back)):
+        if not target.mode.accumulates or options.on_rewrite or role.follows_download:
+            return []
+        values = ", ".join(f"{name} = {value}" for name, value in spelled(job.values).items())
+        raise DataError(
+            f"The query has already appended to {target.name} for {values or 'this trigger'}.",
+            hint="Add `on_rewrite: replace` to swap those rows for the new ones, or"
+            " `on_rewrite: append` to keep both.",
+        )
+    labels = [record.facts for record in earlier if record.facts.label]
+    if target.mode.accumulates and not (len(labels) == len(earlier) and target.source_column):
+        raise DataError(
+            f"The query's earlier rows in {target.name} carry no _source_run to find them by.",
+            hint="Add a STRING column _source_run to the table, or use mode merge or"
+            " replace_partitions.",
+        )
+    return [Earlier(facts.label, facts.label, facts.written) for facts in labels]
+
+
+def _check_changes(job: Job, target: Target, change: Change) -> None:
+    warehouse = job.run.warehouse
+    for _, key in tied_files(target, change, warehouse):
+        hint = (
+            "A query's rows have no order. Give one row for each key, or a `sequence_by` that tells"
+            " them apart."
+        )
+        raise Error(f"The query gives different rows for the key {key}.", hint=hint)
+    offered = change.plan.offered | target.conditions
+    missing = tuple(field for field in change.plan.fields if key_of(field.name) not in offered)
+    if missing and not target.options.ignore_null_updates:
+        for _, column in blanking_files(target, change, {missing: [0]}, warehouse):
+            hint = "Add `ignore_null_updates: true` to keep those values, or select the column."
+            raise Error(
+                f'The query has no column "{column}", so it would blank values that are stored.',
+                hint=hint,
+            )

@@ -1,1 +1,0 @@
-"""What has happened that a feed may have to answer."""
