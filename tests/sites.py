@@ -74,15 +74,15 @@ class Site:
         return found
 
     def run(self, *feeds, force=False):
-        """Run, and expect nothing to be held or to fail."""
+        """Run, and expect nothing more to be held or to fail."""
         report = self.project.run(*feeds, force=force)
-        assert report.ok, problems(report)
+        assert not problems(report)
         return report
 
     def trouble(self, *feeds, force=False):
         """Run, expect something to be held or to fail, and return what was said of it."""
         report = self.project.run(*feeds, force=force)
-        assert not report.ok, report.results
+        assert problems(report) and not report.ok, report.results
         return problems(report)
 
     def deliver(self, path, content):
@@ -92,6 +92,14 @@ class Site:
     def refuse(self, path, content):
         self.land(path, content)
         return self.trouble()
+
+    def reports(self, folder="out"):
+        """By the file's name: its lines below the header."""
+        files = self.files(folder).items()
+        return {path[len(folder) + 1 : -4]: text.decode().split()[1:] for path, text in files}
+
+    def states(self):
+        return {feed.feed: feed.state for feed in self.project.status()}
 
     def rows(self, sql="SELECT * EXCEPT (_source_file) FROM t"):
         """As tuples: in the query's order if it has one, else sorted."""

@@ -106,7 +106,7 @@ def test_a_webhook_that_is_down_gets_its_alerts_later_and_in_order(local, web):
 
 
 def test_a_crash_before_or_during_the_alert_loses_none(local, web, monkeypatch):
-    def crash(*_):
+    def crash(*_, **__):
         raise KeyboardInterrupt
 
     local.define({"f": LOADS | {"notify": web.serve("/hook", "ok")}})

@@ -93,7 +93,7 @@ def test_many_held_files_do_not_crowd_out_what_is_known(local, monkeypatch):
     client = create_app(daemon, "").test_client()
     monkeypatch.setattr("bqfeed.console.view._FRESH_SECONDS", 1e12)
     first = words(client.get("/problems"))
-    monkeypatch.setattr("bqfeed.inspection.status", lambda *_: pytest.fail("It looked again."))
+    monkeypatch.setattr("bqfeed.project.status", lambda *_: pytest.fail("It looked again."))
     assert "3 1,2,bad3" in first and words(client.get("/problems")) == first
 
 
@@ -202,7 +202,8 @@ def test_the_graph_runs_left_to_right_and_no_boxes_overlap(local):
             "d": {"trigger": {"schedule": "0 6 * * *"}, "steps": query("SELECT 1", "apart")},
         }
     )
-    drawing = draw(local.project.config)
+    with local.project.working() as run:
+        drawing = draw(run)
     arrows = {(edge.start.label, edge.end.label) for edge in drawing.edges}
     assert {("a", "raw_{day}"), ("raw_{day}", "b"), ("raw_{day}", "c"), ("mid", "c")} <= arrows
     assert all(edge.start.x + edge.start.width < edge.end.x for edge in drawing.edges)

@@ -7,6 +7,7 @@ from collections import defaultdict
 import pytest
 from crashes import POINTS, crashing
 
+from bqfeed.writing.edits import Edits
 from bqfeed.writing.modes import merge
 
 KEYED = {"primary_key": "id", "sequence_by": "seq", "delete_when": "op = 'D'"}
@@ -87,13 +88,13 @@ def without_sequence_guard(monkeypatch):
 
 
 def without_tombstones(monkeypatch):
-    insert = merge.Merge._insert
+    insert = Edits.insert
 
-    def live_rows_only(self, transaction, table, values, rows):
-        if table.name == self._target.name:
-            insert(self, transaction, table, values, rows)
+    def live_rows_only(edits, table, values, rows):
+        if not table.name.table.startswith("changes_"):
+            insert(edits, table, values, rows)
 
-    monkeypatch.setattr(merge.Merge, "_insert", live_rows_only)
+    monkeypatch.setattr(Edits, "insert", live_rows_only)
 
 
 @pytest.mark.parametrize("damage", [without_sequence_guard, without_tombstones])

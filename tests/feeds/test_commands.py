@@ -23,7 +23,7 @@ def test_a_failure_from_run_to_status_history_and_skip(site):
     status = site.cli("status", "--json")
     assert (status.status, json.loads(status.out)["feeds"][0]["held"][0]["line"]) == (1, 2)
     again = site.cli("run")
-    assert (again.status, again.out) == (0, "Nothing to do.\n") and "bqfeed status" in again.err
+    assert (again.status, again.out) == (1, "Nothing to do.\n") and "bqfeed status" in again.err
     assert site.cli("retry", "in/b*").status == 1
     assert site.cli("skip", "in/other.csv").status == 2
     assert site.cli("skip", "f").status == site.cli("status").status == 0
@@ -211,7 +211,7 @@ def test_a_slow_download_shows_a_bar_on_a_terminal(local, web):
         ("parser().format_help()", {"bqfeed.spec.models", "msgspec"}),
         (
             "parser(['-C', 'test', 'run']); read_config(Path(sys.argv[1]), 'local')",
-            {"bqfeed.cli.serve", "bqfeed.sqltext.routines", "bqfeed.declared", "bqfeed.exporting"},
+            {"bqfeed.cli.serve", "bqfeed.exporting", "bqfeed.googlesql", "pyarrow", "httpx"},
         ),
     ],
     ids=["help", "plain load"],

@@ -74,7 +74,7 @@ def test_a_scheduled_load_waits_for_its_slot_or_for_force(site):
     assert site.rows() == [(1,), (2,)]
 
 
-def test_a_held_file_does_not_hold_up_later_slots(local):
+def test_a_held_file_holds_up_no_slot(local):
     schedule(
         local,
         "0 6 * * *",
@@ -85,8 +85,8 @@ def test_a_held_file_does_not_hold_up_later_slots(local):
     local.now = utc(3, 4, 7)
     local.refuse("in/bad.csv", "id\n1,2\n")
     assert local.run().results == []
-    run_at(local, 3, 5, 7)
-    assert list(local.files("out")) == ["out/2025-03-05.csv"]
+    assert not run_at(local, 3, 5, 7).ok
+    assert list(local.files("out")) == ["out/2025-03-04.csv", "out/2025-03-05.csv"]
     assert outcomes(local.project.retry())[0] == ("load", "held")
 
 

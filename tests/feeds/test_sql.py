@@ -85,20 +85,26 @@ def test_a_list_of_triggers_waits_for_equal_variables(site):
     assert site.rows("SELECT * FROM t") == [(dt.date(2025, 3, 1), 5)]
 
 
-def test_a_repeated_appending_query_waits_for_on_rewrite(site):
-    def define(**options):
-        site.loader(
-            "in/{part}.csv",
-            [{"sql": {"query": COUNT, "table": "totals", "mode": "append", **options}}],
-        )
-
-    define()
+def test_a_repeated_appending_query_takes_back_its_rows(site):
+    site.loader("in/{part}.csv", [{"sql": {"query": COUNT, "table": "totals", "mode": "append"}}])
     site.land("in/b.csv", "id\n1\n")
     site.deliver("in/a.csv", "id\n1\n")
-    assert "on_rewrite" in site.refuse("in/a.csv", "id\n1\n2\n")
-    define(on_rewrite="replace")
-    site.run()
+    site.deliver("in/a.csv", "id\n1\n2\n")
     assert site.rows("SELECT part, n FROM totals") == [("a", 2), ("b", 1)]
+
+
+@pytest.mark.parametrize(("choice", "counts"), [("replace", [(2,)]), ("append", [(1,), (2,)])])
+def test_an_appending_query_that_may_be_a_log_waits_for_on_rewrite(site, choice, counts):
+    def define(**options):
+        log = {"query": "SELECT COUNT(*) AS n FROM t", "table": "log", "mode": "append"}
+        site.loader(then=[{"sql": log | options}])
+
+    define()
+    site.deliver("in/a.csv", "id\n1\n")
+    assert "on_rewrite" in site.refuse("in/b.csv", "id\n2\n")
+    define(on_rewrite=choice)
+    site.run()
+    assert site.rows("SELECT n FROM log") == counts
 
 
 @pytest.mark.parametrize("point", POINTS)
@@ -132,7 +138,7 @@ def test_a_held_file_stops_later_steps_for_its_own_values_only(local):
     assert list(local.files("out")) == ["out/mon.csv", "out/tue.csv"]
 
 
-def test_a_late_day_replaces_no_newer_result_and_reads_none(local):
+def test_a_late_day_gets_its_own_report_and_the_newest_stays_in_the_table(local):
     on_days(
         local,
         {"sql": DAILY},
@@ -144,14 +150,10 @@ def test_a_late_day_replaces_no_newer_result_and_reads_none(local):
     local.run()
     day_table(local, "20250301", 1)
     assert outcomes(local.run()) == [
-        ("sql", "superseded"),
-        ("export 1", "superseded"),
-        ("export 2", "done"),
+        (step, "done") for step in ("sql", "export 1", "sql", "export 2")
     ]
-    assert (local.rows("SELECT v FROM t"), list(local.files("out"))) == (
-        [(2,)],
-        ["out/2025-03-02.csv"],
-    )
+    assert local.rows("SELECT v FROM t") == [(2,)]
+    assert local.reports() == {"2025-03-01": ["2025-03-01,1"], "2025-03-02": ["2025-03-02,2"]}
 
 
 def test_a_script_runs_once_and_a_file_name_stays_a_value(site):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from bqfeed.triggers import sweep
+from bqfeed.pending import sweep
+from bqfeed.pending.judge import Judge
 
 REPORT = {"export": {"query": "SELECT SUM(id) AS total FROM t", "to": "out/{name}.csv"}}
 
@@ -15,20 +16,29 @@ def site(site, monkeypatch):
     return site
 
 
-def looked_at(site):
-    with site.project.working() as run:
-        return sorted(cause.item for cause in sweep.swept(run, run.config.feeds["f"]).causes)
-
-
-def test_new_changed_and_held_files_are_looked_at(site):
+def test_new_changed_and_held_files_are_looked_at_and_no_others_are_read(site, monkeypatch):
     site.deliver("in/b.csv", "id\n2\n")
     site.refuse("in/c.csv", "id\nx\n")
     site.land("in/b.csv", "id\n3\n")
     site.land("in/d.csv", "id\n4\n")
-    assert looked_at(site) == ["in/b.csv", "in/c.csv", "in/d.csv"]
-    site.project.run()
-    assert site.rows() == [(1,), (3,), (4,)] and looked_at(site) == ["in/c.csv"]
-    assert site.project.status()[0].state == "held"
+    assert site.run().waiting == 1
+    assert site.rows() == [(1,), (3,), (4,)] and site.states() == {"f": "held"}
+    assert site.reports() == {"a": ["1"], "b": ["8"], "d": ["8"]}
+    judged, judge = [], Judge.__call__
+    monkeypatch.setattr(
+        Judge, "__call__", lambda j, work, *rest: judged.append(work.part) or judge(j, work, *rest)
+    )
+    site.run()
+    assert set(judged) == {"in/c.csv", "part:name=c"}
+
+
+def test_an_edit_is_seen_among_the_files_that_are_passed_over(site):
+    site.deliver("in/b.csv", "id\n2\n")
+    edited = {"export": REPORT["export"] | {"query": "SELECT 7 AS total"}}
+    site.loader("in/{name}.csv", then=[edited], on_rewrite="replace", rename={"id": "key"})
+    assert site.run().outdated == 3
+    assert site.project.redo().ok and site.states() == {"f": "ok"}
+    assert site.records() == [{"key": 1}, {"key": 2}] and site.reports() == {"a": ["7"], "b": ["7"]}
 
 
 def test_a_dropped_table_is_loaded_again(site):

@@ -263,7 +263,7 @@ def test_the_json_schema_takes_the_documented_recipes_and_no_others():
 def test_a_project_with_no_recipe_does_not_import_them(local):
     local.loader()
     code = """import bqfeed, sys; bqfeed.Project('.')
-print([name for name in sys.modules if 'recipes' in name or 'sqlglot' in name])"""
+print([name for name in sys.modules if 'recipes.transforms' in name or 'sqlglot' in name])"""
     assert (
         subprocess.check_output([sys.executable, "-c", code], cwd=local.folder, text=True) == "[]\n"
     )

@@ -7,6 +7,7 @@ from recipes.pages import EXAMPLES, PAGE
 
 from bqfeed.recipes.transforms import TRANSFORMS
 from bqfeed.result import json_of
+from bqfeed.steps.kind import Kind
 from bqfeed.steps.recipe.compiling import Compiler
 
 
@@ -29,8 +30,8 @@ def defined(site):
 
 
 def compiled(project):
-    with project.working(is_dry=True) as run:
-        return [Compiler(run, task, {}).compile() for task in project.config.feeds["f"].steps]
+    with project.working() as run:
+        return [Compiler(Kind(run, step), {}).compile() for step in project.config.feeds["f"].steps]
 
 
 def test_the_page_has_an_example_of_every_transform_and_names_every_option():

@@ -135,7 +135,7 @@ def test_a_schedule_runs_at_each_slot(local, monkeypatch):
         start = moment.replace(microsecond=0)
         return (start + dt.timedelta(seconds=-n if backwards else n + 1) for n in range(9))
 
-    for module in ("serving.lanes", "triggers.schedule"):
+    for module in ("serving.lanes", "pending.slots"):
         monkeypatch.setattr(f"bqfeed.{module}.slots_from", each_second)
     step = {"sql": {"query": "SELECT @run_time AS slot", "table": "t", "mode": "append"}}
     local.define({"f": {"trigger": {"schedule": "* * * * *"}, "steps": [step]}})
