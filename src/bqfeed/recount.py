@@ -24,8 +24,11 @@ def recount(run: Run, each: Each, table: Table, version: str) -> None:
     fence = ledger.claim(fence_key(str(each.table)), Scope())
     with warehouse.session():
         types = _types(run, each)
-        every_row = dialect.any_row(table, ROWS)
-        rows = f"(SELECT * FROM {dialect.table(table.name)} AS {ROWS} WHERE {every_row})"
+        if table.kind == "VIEW":  # it is GoogleSQL, whatever the engine
+            rows = warehouse.stage_query(f"SELECT * FROM {Dialect().table(table.name)}", {}).sql
+        else:
+            every_row = dialect.any_row(table, ROWS)
+            rows = f"(SELECT * FROM {dialect.table(table.name)} AS {ROWS} WHERE {every_row})"
         now: list[Any] = warehouse.select(
             sums(dialect, rows, table.fields, [each.on(run, table.fields)])
         )

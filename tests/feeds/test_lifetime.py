@@ -9,20 +9,13 @@ from collections import Counter
 
 import pytest
 from crashes import POINTS, crashing
+from feeds.steps import export, sql
 from msgspec.structs import replace
 
 from bqfeed.pending import changed_rows, judge, planner, sweep
 
 DAYS = [dt.date(2025, 3, day) for day in range(1, 6)]
 TRIGGER = {"file": "in/{day:%Y%m%d}.csv"}
-
-
-def sql(table, query, **options):
-    return {"sql": {"query": query, "table": table, **options}}
-
-
-def export(to, query):
-    return {"export": {"query": query, "to": f"out/{to}.csv"}}
 
 
 class Life:

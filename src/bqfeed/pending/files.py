@@ -99,7 +99,10 @@ class FilePlan(Plan):
                 self.nameless[path] = Entry(work, verdict, "failed", problem, self.run.id)
         tables = self.run.tables(self._table, groups)
         latest = max(groups, key=lambda name: [a.delivery for a in groups[name][-1:]], default=None)
-        is_resting = all(cause.is_past for cause in self.causes) and not self._is_wanted
+        # A path that values use in turn holds a past slot's file only if that was brought back.
+        is_resting = not self._is_wanted and all(
+            cause.is_past and not self._finder.turn(cause.values) for cause in self.causes
+        )
         for name, files in groups.items():
             share = self.shares[name] = Share(self, name, tables.get(name), files)
             is_latest = name == latest and (self._table.is_literal or self._has_greatest(is_whole))

@@ -4,6 +4,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from bqfeed.columns.own import SOURCE_FILE
 from bqfeed.digest import fingerprint
 from bqfeed.pending.causes import FILE_VARIABLE
 from bqfeed.pending.lineage import Lineage
@@ -11,7 +12,7 @@ from bqfeed.run import Run
 from bqfeed.spec.models import Load, Writes
 from bqfeed.spec.resolved import Feed, Step
 from bqfeed.sqltext.filters import Filter, filters_in
-from bqfeed.sqltext.words import goes_by_clock
+from bqfeed.sqltext.words import goes_by_clock, names_in, selects_all
 from bqfeed.writing.modes import Mode, mode_of
 from bqfeed.writing.watches import Audience, Each
 
@@ -198,7 +199,13 @@ class Roles:
         readers = () if self[step].is_shared else self._filtering.get(step, ())
         picked = sorted({each.picked for reader in readers for each in self[reader].filters})
         each = [self.each(feed) for feed in self._run.config.feeds.values() if feed.each]
-        return Audience(self._lineage.keys(step)[0], tuple(picked), tuple(dict.fromkeys(each)))
+        sees_source = any(
+            SOURCE_FILE in names_in(sql) or selects_all(sql)
+            for reader in readers
+            for sql in reader.statements
+        )
+        key = self._lineage.keys(step)[0]
+        return Audience(key, tuple(picked), tuple(dict.fromkeys(each)), sees_source)
 
     @cached_property
     def _filtering(self) -> dict[Step, list[Step]]:

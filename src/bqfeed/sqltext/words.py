@@ -76,6 +76,12 @@ def names_in(sql: str) -> set[str]:
     return {part.lower() for word in _words(sql) for part in word.split(".")}
 
 
+def selects_all(sql: str) -> bool:
+    """Whether a * stands for columns, and neither counts nor multiplies."""
+    pairs = pairwise(word.keyword for word in words_of(sql))
+    return any(a in ("SELECT", "DISTINCT", "STRUCT", ",", ".") and b == "*" for a, b in pairs)
+
+
 def reads_clock(sql: str) -> bool:
     return any(word.upper() in _CLOCKS for word in _words(sql))
 

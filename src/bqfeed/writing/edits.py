@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from bqfeed.columns.own import ROWS, SOURCE_RUN
+from bqfeed.columns.own import ROWS, SOURCE_FILE, SOURCE_RUN
 from bqfeed.dialect import Dialect
 from bqfeed.ledger.records import ChangedRows, moment
 from bqfeed.ledger.table import LedgerTable
@@ -20,25 +20,29 @@ class Watched(Struct, frozen=True):
 
     prefix: str
     expressions: Sequence[str]
+    # Whether a row has changed when it only comes again, from another file.
+    sees_source: bool = False
 
 
 def sums(dialect: Dialect, rows: str, fields: Sequence[Field], watches: Sequence[Watched]) -> str:
     """A query for `item` and `total`: the checksum of the rows of each watched value."""
-    # A query that is repeated gives the same rows another label.
-    checksum = dialect.checksum([dialect.name(f.name) for f in fields if f.name != SOURCE_RUN])
-    values = [value for watch in watches for value in watch.expressions]
-    selects, number = [], 0
-    for watch in watches:
-        texts = [dialect.cast(f"v{number + at}", "STRING") for at in range(len(watch.expressions))]
-        number += len(texts)
-        joined = f" || CHR({ord(SEPARATOR)}) || ".join(texts)
-        item = f"{dialect.text(watch.prefix)} || {joined}"
-        selects.append(f"SELECT {item} AS item, total FROM _bqfeed_sums")
+    columns, groups, selects = [], list[str](), []
+    for number, watch in enumerate(watches):
+        # A query that is repeated gives the same rows another label.
+        unseen = (SOURCE_RUN,) if watch.sees_source else (SOURCE_RUN, SOURCE_FILE)
+        checksum = dialect.checksum([dialect.name(f.name) for f in fields if f.name not in unseen])
+        columns.append(f"{dialect.cast(f'SUM({checksum})', 'INT64')} AS total{number}")
+        texts = [
+            dialect.cast(f"v{len(groups) + at}", "STRING") for at in range(len(watch.expressions))
+        ]
+        groups += watch.expressions
+        item = f"{dialect.text(watch.prefix)} || " + f" || CHR({ord(SEPARATOR)}) || ".join(texts)
+        selects.append(f"SELECT {item} AS item, total{number} AS total FROM _bqfeed_sums")
     return f"""
         WITH _bqfeed_sums AS (
-            SELECT {", ".join(f"{value} AS v{at}" for at, value in enumerate(values))},
-                {dialect.cast(f"SUM({checksum})", "INT64")} AS total
-            FROM {rows} AS {ROWS} GROUP BY {", ".join(str(at + 1) for at in range(len(values)))})
+            SELECT {", ".join(f"{value} AS v{at}" for at, value in enumerate(groups))},
+                {", ".join(columns)}
+            FROM {rows} AS {ROWS} GROUP BY {", ".join(str(at + 1) for at in range(len(groups)))})
         {" UNION ALL ".join(selects)}"""
 
 
@@ -97,8 +101,11 @@ class Edits:
     def _note_new(self, table: Table, values: Mapping[str, str], rows: str) -> None:
         if self._watches:
             dialect, given = self._dialect, {name.lower(): v for name, v in values.items()}
-            names = ((field, dialect.name(field.name)) for field in table.fields)
-            columns = (f"{given.get(name.lower(), dialect.null(f))} AS {name}" for f, name in names)
+            columns = (
+                f"CAST({given.get(name.lower(), dialect.null(f))} AS {dialect.type(f)}) AS {name}"
+                for f in table.fields
+                if (name := dialect.name(f.name))
+            )
             self._note(table, f"SELECT {', '.join(columns)} FROM {rows}", "")
 
     def _note(self, table: Table, select: str, sign: str) -> None:

@@ -51,6 +51,8 @@ class Audience(Struct, frozen=True):
     key: str
     picked: tuple[Picked, ...] = ()
     each: tuple[Each, ...] = ()
+    # Whether a reader may show which file a row came from.
+    sees_source: bool = False
 
     def head(self, facts: Head) -> Record[Head]:
         return Record(self.key, head_item(self.key), facts)
@@ -76,7 +78,7 @@ class Keeping:
     ) -> None:
         self._run, self._name = run, name
         self.watches = [
-            Watched(picked_prefix(audience.key, picked), [expression])
+            Watched(picked_prefix(audience.key, picked), [expression], audience.sees_source)
             for picked in audience.picked
             if (expression := self._expression(picked, fields))
         ]
