@@ -76,7 +76,7 @@ class Site:
     def run(self, *feeds, force=False):
         """Run, and expect nothing more to be held or to fail."""
         report = self.project.run(*feeds, force=force)
-        assert not problems(report)
+        assert not problems(report), problems(report)
         return report
 
     def trouble(self, *feeds, force=False):
