@@ -47,8 +47,7 @@ class Runner(Planner):
 
     def store_news(self) -> None:
         self.run.ledger.flush()
-        if "feed_ids" in vars(self.scene):
-            self.scene.feed_ids.save()
+        self.scene.feed_ids.save()
 
     def upgrade(self) -> None:
         """Before any work, so that an earlier bqfeed never meets a record that it cannot read."""

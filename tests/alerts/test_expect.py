@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from bqfeed.alerts.memory import Memory
+from bqfeed.alerts.memory import AlertState
 from bqfeed.alerts.silence import silence
 
 LOADS = {"trigger": {"file": "in/*"}, "steps": [{"load": {"table": "t"}}]}
@@ -38,7 +38,7 @@ def at(text):
 def test_when_a_feed_is_overdue(local, expect, arrived, now, is_overdue):
     local.define({"f": LOADS | {"expect": expect}})
     pipeline = local.project.config.feeds["f"]
-    assert bool(silence(pipeline, Memory(arrived=at(arrived)), at(now))) == is_overdue
+    assert bool(silence(pipeline, AlertState(arrived=at(arrived)), at(now))) == is_overdue
 
 
 def test_silence_is_told_once_and_so_is_its_end(site, web):

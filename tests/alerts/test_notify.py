@@ -6,7 +6,7 @@ import logging
 
 import pytest
 
-from bqfeed.alerts.memory import Alert, Trouble
+from bqfeed.alerts.memory import Alert, Finding
 from bqfeed.alerts.webhooks import payload
 from bqfeed.report import Problem
 
@@ -135,7 +135,7 @@ def test_the_address_is_never_shown_or_stored(local, web, caplog):
 
 
 def test_each_service_gets_its_own_shape_and_a_files_text_mentions_nobody():
-    trouble = Trouble("held", Problem("``` <!channel> <users/all> &"))
+    trouble = Finding("held", Problem("``` <!channel> <users/all> &"))
     alert = Alert("1", "hook", "held", [trouble], 1, 0)
     slack, chat = (
         payload(h, alert, "f", "prod") for h in ("hooks.slack.com", "chat.googleapis.com")

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from bqfeed.alerts.memory import Kind, Memory, Trouble
+from bqfeed.alerts.memory import AlertState, Concern, Finding
 from bqfeed.alerts.silence import ARRIVED, arrival_steps, latest, recorded_arrival, silence
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Error
@@ -21,13 +21,13 @@ _OVERDUE = "overdue"
 
 class Findings(Struct):
     # Both by key.
-    present: dict[str, Trouble] = {}
+    present: dict[str, Finding] = {}
     over: set[str] = set()
     arrived: dt.datetime | None = None
 
 
 def findings_of(
-    run: Run, feed: Feed, memory: Memory, *, is_swept: bool, is_unattended: bool
+    run: Run, feed: Feed, memory: AlertState, *, is_swept: bool, is_unattended: bool
 ) -> Findings:
     results = [result for result in run.report.results if result.feed == feed.name]
     findings = Findings(arrived=memory.arrived)
@@ -42,17 +42,17 @@ def findings_of(
     return findings
 
 
-def _keyed(kind: Kind, problems: Iterable[Problem]) -> dict[str, Trouble]:
+def _keyed(kind: Concern, problems: Iterable[Problem]) -> dict[str, Finding]:
     def key(problem: Problem) -> str:
         if kind == "held":
             return fingerprint(kind, problem.path, problem.line, problem.message)
         # The same failure names another job, or another day, at each try.
         return fingerprint(kind, re.sub(r"\S*\d\S*", "", problem.message))
 
-    return {key(problem): Trouble(kind, problem) for problem in problems}
+    return {key(problem): Finding(kind, problem) for problem in problems}
 
 
-def _met(run: Run, feed: str, results: list[StepResult], kind: Kind) -> dict[str, Trouble]:
+def _met(run: Run, feed: str, results: list[StepResult], kind: Concern) -> dict[str, Finding]:
     """What the run told of, and what it came across and left."""
     older = (t.problem for t in run.troubles if (t.feed, t.outcome) == (feed, kind) and t.problem)
     told = (problem for r in results if r.outcome == kind for problem in r.problems)
@@ -63,7 +63,7 @@ def _find_problems(
     findings: Findings,
     run: Run,
     feed: Feed,
-    memory: Memory,
+    memory: AlertState,
     results: list[StepResult],
     is_surveyed: bool,
 ) -> None:
@@ -101,10 +101,10 @@ def _looking(run: Run) -> Run:
 
 
 def _find_silence(
-    findings: Findings, run: Run, feed: Feed, memory: Memory, results: list[StepResult]
+    findings: Findings, run: Run, feed: Feed, memory: AlertState, results: list[StepResult]
 ) -> None:
     def verdict() -> str:
-        return silence(feed, Memory(memory.since, findings.arrived), run.now)
+        return silence(feed, AlertState(memory.since, findings.arrived), run.now)
 
     steps = arrival_steps(feed)
     if any(result.step in steps and result.outcome in ARRIVED for result in results):
@@ -114,6 +114,6 @@ def _find_silence(
         with suppress(Error):
             findings.arrived = latest([findings.arrived, recorded_arrival(run, feed)])
     if text := verdict():
-        findings.present[_OVERDUE] = Trouble("overdue", Problem(text))
+        findings.present[_OVERDUE] = Finding("overdue", Problem(text))
     else:
         findings.over.add(_OVERDUE)

@@ -13,13 +13,13 @@ from bqfeed.notes import Note
 from bqfeed.ports import Store
 from bqfeed.report import Problem
 
-Kind = Literal["failed", "held", "overdue"]
+Concern = Literal["failed", "held", "overdue"]
 
 _EDITING = threading.Lock()
 
 
-class Trouble(Struct, frozen=True):
-    kind: Kind
+class Finding(Struct, frozen=True):
+    kind: Concern
     problem: Problem
 
 
@@ -27,20 +27,20 @@ class Alert(Struct, frozen=True):
     id: str
     # A fingerprint of the webhook as feeds.yaml spells it.
     webhook: str
-    event: Kind | Literal["recovered"]
+    event: Concern | Literal["recovered"]
     # The first few, and how many there are.
-    troubles: list[Trouble]
+    troubles: list[Finding]
     count: int
     # How many others the feed has.
     remaining: int
 
 
-class Memory(Struct, omit_defaults=True):
+class AlertState(Struct, omit_defaults=True):
     # When data was first expected of the feed, and when some last came.
     since: dt.datetime | None = None
     arrived: dt.datetime | None = None
     # What has been announced and is not over yet.
-    standing: dict[str, Trouble] = {}
+    standing: dict[str, Finding] = {}
     # Written before anything is sent, so that a crash loses no alert.
     unsent: list[Alert] = []
     # Until when a worker has them in hand, and when they were last refused.
@@ -48,16 +48,16 @@ class Memory(Struct, omit_defaults=True):
     refused_at: dt.datetime | None = None
 
 
-def recall(store: Store, feed: str) -> Memory:
-    return Note(store, Memory, "alerts", feed).read() or Memory()
+def recall(store: Store, feed: str) -> AlertState:
+    return Note(store, AlertState, "alerts", feed).read() or AlertState()
 
 
 @contextmanager
-def editing(store: Store, feed: str) -> Iterator[Memory]:
+def editing(store: Store, feed: str) -> Iterator[AlertState]:
     """The block must not wait for the warehouse, which a thread that waits for it may hold."""
     with _EDITING:
         memory = recall(store, feed)
         before = msgspec.json.encode(memory)
         yield memory
         if msgspec.json.encode(memory) != before:
-            Note(store, Memory, "alerts", feed).write(memory)
+            Note(store, AlertState, "alerts", feed).write(memory)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import get_args
 
 from bqfeed.alerts.findings import Findings, findings_of
-from bqfeed.alerts.memory import Alert, Kind, Memory, Trouble, editing, recall
+from bqfeed.alerts.memory import Alert, AlertState, Concern, Finding, editing, recall
 from bqfeed.alerts.silence import latest
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Error
@@ -64,14 +64,14 @@ def _answer(run: Run, feed: Feed, *, is_swept: bool, is_unattended: bool) -> Non
         memory.refused_at = run.now if is_refused else None
 
 
-def _may_send(run: Run, memory: Memory, is_unattended: bool) -> bool:
+def _may_send(run: Run, memory: AlertState, is_unattended: bool) -> bool:
     if memory.claimed_until and run.now < memory.claimed_until:
         return False
     refused = memory.refused_at
     return not (is_unattended and refused and run.now < refused + _PAUSE_AFTER_REFUSAL)
 
 
-def _news(memory: Memory, findings: Findings, webhooks: Collection[str]) -> Iterator[Alert]:
+def _news(memory: AlertState, findings: Findings, webhooks: Collection[str]) -> Iterator[Alert]:
     """Brings `memory.standing` up to date."""
     ended = [memory.standing.pop(key) for key in list(memory.standing) if key in findings.over]
     begun = {key: t for key, t in findings.present.items() if key not in memory.standing}
@@ -79,8 +79,8 @@ def _news(memory: Memory, findings: Findings, webhooks: Collection[str]) -> Iter
     # A file that is now held for another reason has not recovered.
     still_held = {trouble.problem.path for trouble in memory.standing.values()} - {""}
     ended = [trouble for trouble in ended if trouble.problem.path not in still_held]
-    events: dict[str, list[Trouble]] = {"recovered": ended}
-    events |= {kind: [t for t in begun.values() if t.kind == kind] for kind in get_args(Kind)}
+    events: dict[str, list[Finding]] = {"recovered": ended}
+    events |= {kind: [t for t in begun.values() if t.kind == kind] for kind in get_args(Concern)}
     for event, troubles in events.items():
         others = len(memory.standing) - (0 if event == "recovered" else len(troubles))
         for webhook in webhooks if troubles else ():

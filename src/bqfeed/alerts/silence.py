@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Iterable
 from zoneinfo import ZoneInfo
 
-from bqfeed.alerts.memory import Memory, recall
+from bqfeed.alerts.memory import AlertState, recall
 from bqfeed.run import Run
 from bqfeed.spec.alerting import By, Every, parse_expect
 from bqfeed.spec.resolved import Feed
@@ -42,7 +42,7 @@ def recorded_arrival(run: Run, feed: Feed) -> dt.datetime | None:
     return dt.datetime.fromtimestamp(micros / 1e6, dt.UTC) if isinstance(micros, int) else None
 
 
-def silence(feed: Feed, memory: Memory, now: dt.datetime) -> str:
+def silence(feed: Feed, memory: AlertState, now: dt.datetime) -> str:
     rule = parse_expect(feed.options.expect)
     zone = ZoneInfo((isinstance(rule, By) and rule.zone) or feed.timezone)
     if (start := memory.arrived or memory.since) is None:

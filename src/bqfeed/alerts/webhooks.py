@@ -5,7 +5,7 @@ import html
 import httpx
 import msgspec
 
-from bqfeed.alerts.memory import Alert, Trouble
+from bqfeed.alerts.memory import Alert, Finding
 from bqfeed.errors import Error
 from bqfeed.spec.resolved import Config
 from bqfeed.spec.secrets import Secrets
@@ -80,7 +80,7 @@ def _text(alert: Alert, feed: str, env: str) -> str:
     return f"{headline}\n```\n{block}\n```"
 
 
-def _ended(trouble: Trouble) -> str:
+def _ended(trouble: Finding) -> str:
     return {
         "failed": f"No longer fails with: {trouble.problem.message}",
         "held": f"No longer held: {trouble.problem.path or trouble.problem.message}",

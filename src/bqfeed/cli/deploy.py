@@ -9,6 +9,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bqfeed.errors import ConfigError
+
 if TYPE_CHECKING:
     from bqfeed.deploy.deployment import Deployment
     from bqfeed.deploy.grants import Grant
@@ -46,7 +48,6 @@ def main(options: Namespace) -> int:
 
     from bqfeed.cli.commands import open_project, print_json
     from bqfeed.cli.display import printable
-    from bqfeed.errors import ConfigError
 
     if options.yes and not options.apply:
         raise ConfigError("--yes answers the question that --apply asks.", hint="Add --apply.")

@@ -6,8 +6,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from bqfeed.errors import reporting_system_errors
+
 if TYPE_CHECKING:
-    from bqfeed.project_tests.running import Verdict
+    from bqfeed.project_tests.running import CaseResult
 
 _ADVICE = {
     "together": "- is expected and missing; + is there instead. If the change is meant: --update.",
@@ -31,7 +33,6 @@ def add_to(command: Callable[[str, str, str], ArgumentParser]) -> None:
 def main(options: Namespace) -> int:
     from bqfeed.cli.commands import open_project, print_json
     from bqfeed.cli.display import printable
-    from bqfeed.errors import reporting_system_errors
     from bqfeed.project_tests.cases import find_cases
     from bqfeed.project_tests.running import run_case
 
@@ -49,7 +50,7 @@ def main(options: Namespace) -> int:
     return int(bool(failed))
 
 
-def _lines(verdict: Verdict) -> Iterator[str]:
+def _lines(verdict: CaseResult) -> Iterator[str]:
     yield from (f"updated  {path}" for path in verdict.updated)
     if verdict.failed is None:
         yield f"passed   {verdict.test}  ({', '.join(verdict.passed)})"

@@ -28,13 +28,13 @@ WORDS, MISSING = "words", "missing"
 CARRIED_AS_TEXT = ("BIGNUMERIC", "GEOGRAPHY")
 
 
-class Kind(NamedTuple):
+class Wanted(NamedTuple):
     type: str
     # Whether a float may round, and a time with no zone is UTC.
     is_lenient: bool = False
 
 
-INFERRED = tuple(map(Kind, ("BOOL", *MOMENTS, "TIME", *NUMBERS)))
+INFERRED = tuple(map(Wanted, ("BOOL", *MOMENTS, "TIME", *NUMBERS)))
 
 
 class Question(NamedTuple):
@@ -42,20 +42,20 @@ class Question(NamedTuple):
 
     # False if only `is_required` is asked.
     about_type: bool
-    expected: Kind | None = None
+    expected: Wanted | None = None
     is_required: bool = False
 
 
 class Seen(NamedTuple):
     notation: str
     # The kinds that keep such values whole.
-    holders: frozenset[Kind]
+    holders: frozenset[Wanted]
 
 
 class Reading(NamedTuple):
     """How a scalar gets its type: by these notations, each under a decimal mark or date order."""
 
-    kind: Kind
+    kind: Wanted
     notations: tuple[tuple[str, str], ...] = ()
     is_required: bool = False
 
@@ -69,14 +69,14 @@ class Converter:
         self._complaint = complaint
         self._notations = notations
 
-    def holds(self, plain: str, kind: Kind) -> str:
+    def holds(self, plain: str, kind: Wanted) -> str:
         """Whether text in its plain form loses nothing as this kind."""
         has_room = self._has_room(plain, kind)
         if kind.type in (*NUMBERS, "STRING", *CARRIED_AS_TEXT):
             return has_room
         return f"({has_room} AND {self._dialect.safe_cast(plain, kind.type)} IS NOT NULL)"
 
-    def _has_room(self, plain: str, kind: Kind) -> str:
+    def _has_room(self, plain: str, kind: Wanted) -> str:
         """The same, provided that a cast takes it."""
         if kind.type in (*NUMBERS, "BIGNUMERIC"):
             return holds_number(self._dialect, plain, kind.type, may_round=kind.is_lenient)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from bqfeed.columns.candidates import Candidate, Clash, Input, by_fields
 from bqfeed.columns.conventions import Conventions, Evidence
-from bqfeed.columns.conversion import MISSING, Kind, Path, Question, Reading
+from bqfeed.columns.conversion import MISSING, Path, Question, Reading, Wanted
 from bqfeed.columns.notations import notations_for
 from bqfeed.columns.scalar_types import ScalarTypes, Unfit
 from bqfeed.columns.untyped import EMPTY
@@ -46,7 +46,7 @@ class Destination(Protocol):
         """Whether every stored value would be the same in this type."""
 
 
-class Plan(Struct):
+class ColumnPlan(Struct):
     # Every column as it is to be, and those of them that the inputs fill.
     fields: tuple[Field, ...]
     staged: tuple[Field, ...]
@@ -65,7 +65,7 @@ class Unfitting(Exception):
         self.unfits = list(unfits)
 
 
-class Planner:
+class ColumnPlanner:
     """Raises Unfitting for inputs whose columns are at fault. Make another without them."""
 
     def __init__(self, destination: Destination, inputs: Sequence[Input]) -> None:
@@ -182,12 +182,12 @@ class Planner:
         )
         return not (is_new and ignores) or candidate.path[0] in self._destination.needed
 
-    def _kind(self, candidate: Candidate) -> Kind | None:
+    def _kind(self, candidate: Candidate) -> Wanted | None:
         if not (fixed := candidate.fixed):
             return None
         # A TIMESTAMP column that someone chose takes times with no zone as BigQuery does.
         chosen = fixed.type == "TIMESTAMP" and not self._destination.is_managed
-        return Kind(
+        return Wanted(
             fixed.type,
             fixed.type in ("FLOAT64", "TIMESTAMP") and (bool(candidate.declared) or chosen),
         )
@@ -206,7 +206,7 @@ class Planner:
                 )
         return asked
 
-    def plan(self, evidence: Mapping[Input, Evidence]) -> Plan:
+    def plan(self, evidence: Mapping[Input, Evidence]) -> ColumnPlan:
         destination = self._destination
         conventions = Conventions(evidence, self.notations, self._load, destination.conventions)
         types = ScalarTypes(evidence, self.notations, conventions, is_file=self._load is not None)
@@ -256,7 +256,7 @@ class Planner:
             candidate: field or Field(candidate.name, "STRING")
             for candidate, field in columns.items()
         }
-        return Plan(
+        return ColumnPlan(
             fields=tuple(fields.values()),
             staged=tuple(
                 field
@@ -293,7 +293,7 @@ class Planner:
                     message, hint=f"Correct them in the table, or keep the column {stored.type}."
                 )
         if settled := candidate.settled_type():
-            return settled, dict.fromkeys(candidate.offered, Reading(Kind(settled)))
+            return settled, dict.fromkeys(candidate.offered, Reading(Wanted(settled)))
         if kind is None:
             return types.infer(candidate)
         may_widen = not candidate.declared and self._options.on_schema_change == "add_columns"

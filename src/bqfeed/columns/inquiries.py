@@ -7,11 +7,11 @@ from bqfeed.columns.conversion import (
     MISSING,
     WORDS,
     Converter,
-    Kind,
     Path,
     Question,
     Reading,
     Seen,
+    Wanted,
     is_date_as_number,
     numbered,
     unpadded,
@@ -138,10 +138,10 @@ class Inquirer:
 
         return select, understand
 
-    def _holder_flags(self, notations: Iterable[Notation], kinds: Sequence[Kind]) -> str:
+    def _holder_flags(self, notations: Iterable[Notation], kinds: Sequence[Wanted]) -> str:
         """Text with a letter for each kind: y if it would keep the value whole."""
 
-        def flag(notation: Notation, kind: Kind) -> str:
+        def flag(notation: Notation, kind: Wanted) -> str:
             type = kind.type.removeprefix("BIG")
             if type not in notation.types:
                 return "'n'"

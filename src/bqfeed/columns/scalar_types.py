@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bqfeed.columns.candidates import Candidate, Input
 from bqfeed.columns.conventions import MARKS, ORDERS, Conventions, Evidence
-from bqfeed.columns.conversion import INFERRED, MISSING, Kind, Path, Reading, Seen
+from bqfeed.columns.conversion import INFERRED, MISSING, Path, Reading, Seen, Wanted
 from bqfeed.columns.notations import DECLARED, FRACTIONAL, MOMENTS, NUMBERS, TYPED, Notation
 from bqfeed.columns.untyped import EMPTY, QUOTED
 
@@ -67,7 +67,7 @@ class ScalarTypes:
             or (not convention and len(notation.rewrites) > 1)
         )
 
-    def _misfits(self, input: Input, candidate: Candidate, kind: Kind, proof: int) -> list[Seen]:
+    def _misfits(self, input: Input, candidate: Candidate, kind: Wanted, proof: int) -> list[Seen]:
         convention = self._convention(input, candidate, kind.type)
         return [
             seen
@@ -83,7 +83,7 @@ class ScalarTypes:
         """The narrowest type that keeps every value of every input."""
         seens = {seen for input in candidate.offered for seen in self._seen(input, candidate)}
         if not seens:
-            return EMPTY, dict.fromkeys(candidate.offered, Reading(Kind(EMPTY)))
+            return EMPTY, dict.fromkeys(candidate.offered, Reading(Wanted(EMPTY)))
         proof = self._proof(seens)
         is_quoted = QUOTED in candidate.offered.values()
         for kind in INFERRED:
@@ -99,7 +99,7 @@ class ScalarTypes:
             n.needs if (n := self._notations.get(seen.notation)) else DECLARED for seen in seens
         ]
         self.is_firm &= is_quoted or DECLARED in needs
-        return "STRING", dict.fromkeys(candidate.offered, Reading(Kind("STRING")))
+        return "STRING", dict.fromkeys(candidate.offered, Reading(Wanted("STRING")))
 
     def _has_fractions(self, input: Input, candidate: Candidate) -> bool:
         """12.0 fits an INT64 column, but does not start one."""
@@ -111,11 +111,11 @@ class ScalarTypes:
         )
 
     def fit(
-        self, candidate: Candidate, kind: Kind, may_become: Callable[[str], bool]
+        self, candidate: Candidate, kind: Wanted, may_become: Callable[[str], bool]
     ) -> tuple[str, dict[Input, Reading]]:
         """The column's own type, or a wider number. Inputs that fit neither are noted."""
         floor = DECLARED if candidate.declared else TYPED if kind.type == "INT64" else FRACTIONAL
-        viable = [kind, *map(Kind, _WIDER.get(kind.type, ()))]
+        viable = [kind, *map(Wanted, _WIDER.get(kind.type, ()))]
         highest = floor
         for input, type in candidate.offered.items():
             proof = max(floor, self._proof(self._seen(input, candidate)))
@@ -136,7 +136,7 @@ class ScalarTypes:
         return viable[0].type, self._readings(candidate, viable[0], highest)
 
     def _misfit(
-        self, input: Input, candidate: Candidate, kind: Kind, proof: int, seen: Seen
+        self, input: Input, candidate: Candidate, kind: Wanted, proof: int, seen: Seen
     ) -> Unfit:
         type = candidate.fixed.type if candidate.fixed else kind.type
         convention = self._convention(input, candidate, type)
@@ -155,7 +155,7 @@ class ScalarTypes:
             input, message, hint, candidate.path, reading, self._seen(input, candidate)[seen]
         )
 
-    def _readings(self, candidate: Candidate, kind: Kind, proof: int) -> dict[Input, Reading]:
+    def _readings(self, candidate: Candidate, kind: Wanted, proof: int) -> dict[Input, Reading]:
         """Inputs under one convention get one reading, so that they can share a scan."""
         groups: dict[str, list[Input]] = {}
         for input in candidate.offered:
@@ -172,7 +172,7 @@ class ScalarTypes:
         self,
         inputs: list[Input],
         candidate: Candidate,
-        kind: Kind,
+        kind: Wanted,
         convention: str,
         proof: int,
         *,

@@ -25,7 +25,7 @@ class Definition(Struct, frozen=True):
     dataset: str
 
 
-class Facts(Struct, frozen=True, omit_defaults=True):
+class TableFacts(Struct, frozen=True, omit_defaults=True):
     identity: str = ""
     modified: int = 0
     partitioning: Partitioning | None = None
@@ -37,11 +37,11 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     definition: Definition | None = None
 
 
-class Entry(Struct, frozen=True):
+class Listed(Struct, frozen=True):
     name: TableName
     # TABLE or VIEW, which an external table also is to DuckDB.
     kind: str
-    facts: Facts
+    facts: TableFacts
 
 
 class Catalog:
@@ -52,11 +52,11 @@ class Catalog:
         """The dataset's tables and views whose names start with the prefix's."""
         return [entry.name for entry in self.matching(prefix)]
 
-    def matching(self, prefix: TableName) -> list[Entry]:
+    def matching(self, prefix: TableName) -> list[Listed]:
         found = self._entries(prefix.dataset, f"starts_with(name, {DUCKDB.text(prefix.table)})")
         return [entry for entry in found if not entry.name.table.startswith(STAGING_PREFIX)]
 
-    def entry(self, name: TableName) -> Entry | None:
+    def entry(self, name: TableName) -> Listed | None:
         named = f"lower(name) = lower({DUCKDB.text(name.table)})"
         return next(self._entries(name.dataset, named), None)
 
@@ -91,7 +91,7 @@ class Catalog:
     def created(self, table: Table, definition: Definition | None = None) -> Table:
         """Record the layout of a table or view that was just made, under a new identity."""
         now = time.time_ns() // 1000
-        facts = Facts(
+        facts = TableFacts(
             table.identity or os.urandom(8).hex(),
             now,
             table.partitioning,
@@ -114,7 +114,7 @@ class Catalog:
         if entry := self.entry(name):
             self._save(name, entry.kind, structs.replace(entry.facts, labels=labels))
 
-    def _entries(self, dataset: str, condition: str) -> Iterator[Entry]:
+    def _entries(self, dataset: str, condition: str) -> Iterator[Listed]:
         # Listing views is slow, so it waits until the caller has passed over every table.
         for kind in ("table", "view"):
             for name, comment in self._engine.execute(f"""
@@ -122,11 +122,11 @@ class Catalog:
                 WHERE NOT temporary AND NOT internal
                   AND lower(schema_name) = lower({DUCKDB.text(dataset)}) AND {condition}"""):
                 try:
-                    facts = msgspec.json.decode(comment or "{}", type=Facts)
+                    facts = msgspec.json.decode(comment or "{}", type=TableFacts)
                 except msgspec.DecodeError:  # made by another program, with its own comment
-                    facts = Facts()
-                yield Entry(TableName(dataset, name), kind.upper(), facts)
+                    facts = TableFacts()
+                yield Listed(TableName(dataset, name), kind.upper(), facts)
 
-    def _save(self, name: TableName, kind: str, facts: Facts) -> None:
+    def _save(self, name: TableName, kind: str, facts: TableFacts) -> None:
         comment = DUCKDB.text(msgspec.json.encode(facts).decode())
         self._engine.execute(f"COMMENT ON {kind} {DUCKDB.table(name)} IS {comment}")

@@ -27,7 +27,7 @@ _OK, _COME_BACK = 200, 503
 Answer = tuple[int, object]
 
 
-class Request(Protocol):
+class HttpRequest(Protocol):
     """What is used of Flask's request."""
 
     @property
@@ -44,7 +44,7 @@ class Function:
         self._workflows = Workflows(self._worker)
         self._config = self._worker.config
 
-    def __call__(self, request: Request) -> tuple[bytes, int, dict[str, str]]:
+    def __call__(self, request: HttpRequest) -> tuple[bytes, int, dict[str, str]]:
         timeout = float(os.environ.get(_TIMEOUT_VARIABLE, _DEFAULT_TIMEOUT))
         trace(self._config.environment.project, request.headers.get("X-Cloud-Trace-Context", ""))
         try:
@@ -58,7 +58,7 @@ class Function:
             status, body = _refusal(500, Error("bqfeed failed unexpectedly.", hint="See its log."))
         return msgspec.json.encode(body), status, {"Content-Type": "application/json"}
 
-    def _answer(self, request: Request, deadline: float) -> Answer:
+    def _answer(self, request: HttpRequest, deadline: float) -> Answer:
         if request.method != "POST":
             return _refusal(405, Error('POST {"feed": "NAME"} to run a feed.'))
         try:

@@ -31,7 +31,7 @@ LEASE_SECONDS = 900
 _LONGEST_REDELIVERY = 3600
 
 
-class Batch(Struct):
+class Look(Struct):
     """How one look at some markers ended."""
 
     report: Report
@@ -111,7 +111,7 @@ class Worker:
                 break
         return True
 
-    def _drain(self, feed: str, inbox: Inbox, deadline: float) -> Batch | None:
+    def _drain(self, feed: str, inbox: Inbox, deadline: float) -> Look | None:
         """Returns the batch that it had to stop at, if any."""
         while markers := inbox.markers():
             batch = self.look(feed, markers, deadline, among=self._bound_up_with(feed))
@@ -127,7 +127,7 @@ class Worker:
         self.log.write("INFO", f"{feed} gathers files for {due - time.time():.0f} s.", feed=feed)
         return is_left_to_sweep
 
-    def look(self, feed: str, markers: list[Marker], deadline: float, **how: Any) -> Batch:
+    def look(self, feed: str, markers: list[Marker], deadline: float, **how: Any) -> Look:
         """Do the work that the markers point at or, with none, all of the feed's."""
         hints = {marker.hint for marker in markers} or {Hint("all")}
         started = time.time()
@@ -139,15 +139,15 @@ class Worker:
             **how,
         )
         if is_interrupted(report):
-            return Batch(report, [])
+            return Look(report, [])
         window = self.config.feeds[feed].options.batch_window
         if not (window and report.wake_at):
-            return Batch(report, markers)
+            return Look(report, markers)
         # A file is older than its marker, so one that still waits has a young marker.
         closes = {m: m.created + window.total_seconds() for m in markers if m.hint.kind == "path"}
         waiting = {marker: close for marker, close in closes.items() if close > started}
         due = min(report.wake_at.timestamp(), *waiting.values()) if waiting else 0
-        return Batch(report, [marker for marker in markers if marker not in waiting], due)
+        return Look(report, [marker for marker in markers if marker not in waiting], due)
 
     def run(self, feed: str, deadline: float, *, force: bool) -> Report:
         return self.wake(deadline, feeds=[feed], among=self._bound_up_with(feed), force=force)

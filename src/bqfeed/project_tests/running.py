@@ -14,7 +14,7 @@ from bqfeed.project_tests.scratch import Scratch
 from bqfeed.spec.resolved import Config
 
 
-class Verdict(Struct):
+class CaseResult(Struct):
     test: str
     passed: list[Delivery] = []
     # The delivery that it failed under, and the order of the files if they came one by one.
@@ -24,9 +24,9 @@ class Verdict(Struct):
     updated: list[str] = []
 
 
-def run_case(config: Config, case: Case, *, update: bool = False, seed: int = 0) -> Verdict:
+def run_case(config: Config, case: Case, *, update: bool = False, seed: int = 0) -> CaseResult:
     """It stops at the first delivery that fails. With `update`, the first sets what is expected."""
-    verdict = Verdict(case.name)
+    verdict = CaseResult(case.name)
     for delivery in dict.fromkeys(("together", *case.settings.deliveries)):
         with tempfile.TemporaryDirectory(prefix="bqfeed-test-") as folder:
             scratch = Scratch(config, case, Path(folder))

@@ -13,7 +13,7 @@ from bqfeed.patterns import Value
 from bqfeed.ports import Blob, Store, Warehouse
 from bqfeed.reading.contents import Contents, Scratch
 from bqfeed.reading.formats import Opener
-from bqfeed.reading.scans import Entry, Readings, Scan, scans_of
+from bqfeed.reading.scans import Opened, Readings, Scan, scans_of
 from bqfeed.schema import Field, find
 from bqfeed.spec.models import Load
 
@@ -48,7 +48,7 @@ class Batch:
         self.warehouse = warehouse
         self._scratch = Scratch(warehouse.scratch_bytes)
         # By the file's number. Those in `entries` are still to be loaded.
-        self.entries: dict[int, Entry] = {}
+        self.entries: dict[int, Opened] = {}
         self.held: dict[int, DataError] = {}
         self.changed: set[int] = set()
         # The numbers of each delivery's files, until it is set aside.
@@ -67,7 +67,7 @@ class Batch:
             file = self._files[number]
             if file.delivery in self._parts:
                 with self.setting_aside(number):
-                    self.entries[number] = entry = Entry(
+                    self.entries[number] = entry = Opened(
                         number, opener.open(unopened()), file.marks
                     )
                     self._prepare(entry, file)
@@ -93,7 +93,7 @@ class Batch:
                     for file in files
                 ]
 
-    def _prepare(self, entry: Entry, file: File) -> None:
+    def _prepare(self, entry: Opened, file: File) -> None:
         source = entry.source
         for name, value in file.path_columns.items():
             if find(source.fields, name):
@@ -136,24 +136,24 @@ class Batch:
         for part in self._parts.pop(file.delivery, ()):
             self.entries.pop(part, None)
 
-    def read_carefully(self, entry: Entry) -> None:
+    def read_carefully(self, entry: Opened) -> None:
         """Give up the quick or direct route for this file."""
         entry.raw = entry.evidence = None
         self.examine([entry])
         entry.source.layout = None
 
-    def examine(self, entries: Iterable[Entry]) -> None:
+    def examine(self, entries: Iterable[Opened]) -> None:
         """Settle the columns of files that were judged by their first rows."""
         for entry in entries:
             if not entry.raw:
                 with self.setting_aside(entry.number):
                     entry.source.examine(self.warehouse.engine())
 
-    def scans(self, entries: Sequence[Entry], readings: Readings | None = None) -> list[Scan]:
+    def scans(self, entries: Sequence[Opened], readings: Readings | None = None) -> list[Scan]:
         return scans_of(entries, self.warehouse, self._scratch, readings)
 
     @property
-    def readable(self) -> list[Entry]:
+    def readable(self) -> list[Opened]:
         """JSON with no records has no columns either."""
         return [entry for entry in self.entries.values() if entry.source.fields]
 

@@ -35,7 +35,7 @@ _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
-class Change(NamedTuple):
+class Unwrapped(NamedTuple):
     row: Event
     position: list[Any]
     at: dt.datetime | str
@@ -108,7 +108,7 @@ class EnvelopeSource(JsonSource):
             else:
                 yield from ((line, text) for text in texts)
 
-    def _debezium(self, event: Event | None) -> Iterator[Change]:
+    def _debezium(self, event: Event | None) -> Iterator[Unwrapped]:
         decoders = {}
         if event and "payload" in event:
             decoders, event = _decoders(event.get("schema")), event["payload"]
@@ -126,17 +126,17 @@ class EnvelopeSource(JsonSource):
         at = _EPOCH + dt.timedelta(milliseconds=source.get("ts_ms", event.get("ts_ms")) or 0)
         before, after = (_decoded(event.get(side), decoders) for side in ("before", "after"))
         if event["op"] == "d":
-            yield Change(before or event["before"].copy(), position, at, is_delete=True)
+            yield Unwrapped(before or event["before"].copy(), position, at, is_delete=True)
             return
         keys = (name for name in before if self._column_key(name) in self._keys)
         if any(before[key] not in (None, after.get(key)) for key in keys):
-            yield Change(before, position, at, is_delete=True)
-        yield Change(after or event["after"].copy(), position, at)
+            yield Unwrapped(before, position, at, is_delete=True)
+        yield Unwrapped(after or event["after"].copy(), position, at)
 
     def _column_key(self, name: str) -> str:
         return self._renamed.get(key_of(name), key_of(name))
 
-    def _row(self, change: Change) -> Event:
+    def _row(self, change: Unwrapped) -> Event:
         unchanged = [name for name, value in change.row.items() if value in _PLACEHOLDERS]
         return {
             **change.row,
@@ -203,7 +203,7 @@ def _moment(nanoseconds: int, *, with_date: bool) -> str:
     return f"{'-' * (seconds < 0)}{hours:02}:{rest // 60:02}:{rest % 60:02}{digits}"
 
 
-def _datastream(event: Event) -> Iterator[Change]:
+def _datastream(event: Event) -> Iterator[Unwrapped]:
     metadata, at = event["source_metadata"], event["source_timestamp"]
     if isinstance(at, int):
         at = _EPOCH + dt.timedelta(milliseconds=at)
@@ -220,7 +220,7 @@ def _datastream(event: Event) -> Iterator[Change]:
     kind = metadata.get("change_type") or ""
     is_delete = bool(metadata.get("is_deleted")) or kind.endswith("DELETE")
     row = {name: _joined(value) for name, value in event["payload"].items()}
-    yield Change(row, [*position, int(kind != "UPDATE-DELETE")], at, is_delete)
+    yield Unwrapped(row, [*position, int(kind != "UPDATE-DELETE")], at, is_delete)
 
 
 def _joined(value: Any) -> Any:

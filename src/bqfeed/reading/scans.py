@@ -24,7 +24,7 @@ COMPLAINT = f"'A value does not fit its type in file ' || CAST({FILE} AS STRING)
 _MOST_FILES = 2000
 
 
-class Entry:
+class Opened:
     """An opened file of a batch."""
 
     def __init__(self, number: int, source: Source, marks: Mapping[str, str]) -> None:
@@ -55,7 +55,7 @@ class Entry:
 class Scan:
     def __init__(
         self,
-        entries: Sequence[Entry],
+        entries: Sequence[Opened],
         warehouse: Warehouse,
         *,
         is_embedded: bool = False,
@@ -73,7 +73,7 @@ class Scan:
     def size(self) -> int:
         return sum(entry.source.contents.blob.size for entry in self.entries)
 
-    def named_in(self, error: Error) -> list[Entry]:
+    def named_in(self, error: Error) -> list[Opened]:
         """The files that a failure of this scan points to. It is a hint, and may be wrong."""
         if len(self.entries) == 1:
             return [self.entries[0]]
@@ -125,13 +125,13 @@ class Scan:
 
 
 def scans_of(
-    entries: Sequence[Entry],
+    entries: Sequence[Opened],
     warehouse: Warehouse,
     scratch: Scratch,
     readings: Readings | None,
 ) -> list[Scan]:
-    groups: list[list[Entry]] = []
-    filling: dict[object, tuple[list[Entry], int]] = {}
+    groups: list[list[Opened]] = []
+    filling: dict[object, tuple[list[Opened], int]] = {}
     for entry in entries:
         source = entry.source
         if entry.raw or source.layout is None:

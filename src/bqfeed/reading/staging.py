@@ -10,14 +10,14 @@ from itertools import chain
 from typing import TypeVar
 
 from bqfeed.columns.conversion import INFERRED, Converter, carried
-from bqfeed.columns.inference import Destination, Plan, Planner, Unfitting
+from bqfeed.columns.inference import ColumnPlan, ColumnPlanner, Destination, Unfitting
 from bqfeed.columns.notations import notations_for
 from bqfeed.dialect import Dialect
 from bqfeed.errors import Conflict, DataError, Error, QueryError
 from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Staged
 from bqfeed.reading.batch import Batch
-from bqfeed.reading.scans import COMPLAINT, Entry, Scan
+from bqfeed.reading.scans import COMPLAINT, Opened, Scan
 from bqfeed.reading.survey import Survey
 from bqfeed.schema import Field, TableName
 
@@ -43,7 +43,7 @@ class Stager:
             return self._bytes_done + scan.size * self._batch.warehouse.engine().progress()
         return self._bytes_done
 
-    def plan_only(self) -> Plan | None:
+    def plan_only(self) -> ColumnPlan | None:
         """Types for files that stay where they are. Large ones show only their first rows."""
         batch = self._batch
         small = [entry for entry in batch.entries.values() if not entry.source.contents.is_large]
@@ -51,15 +51,15 @@ class Stager:
         batch.examine(small)
         return self._settle(lambda planner: planner.plan(look(batch.readable, planner.questions())))
 
-    def stage(self) -> tuple[Plan, Staged] | None:
+    def stage(self) -> tuple[ColumnPlan, Staged] | None:
         """None if no file with any columns is left."""
         if result := self._by_sample():
             return result
         self._batch.examine(list(self._batch.entries.values()))
         return self._settle(self._by_survey)
 
-    def _by_sample(self) -> tuple[Plan, Staged] | None:
-        batch, suspects = self._batch, set[Entry]()
+    def _by_sample(self) -> tuple[ColumnPlan, Staged] | None:
+        batch, suspects = self._batch, set[Opened]()
         for _ in range(_TRIES_BY_SAMPLE):
             self._in_hand = None
             batch.examine(_orphans(batch.entries.values()))
@@ -71,7 +71,7 @@ class Stager:
                     return plan, staged
             except Unfitting as unfitting:
                 found = [
-                    entry for unfit in unfitting.unfits if isinstance(entry := unfit.input, Entry)
+                    entry for unfit in unfitting.unfits if isinstance(entry := unfit.input, Opened)
                 ]
                 # What is ambiguous may be settled by a file that was not looked at.
                 if not all(unfit.is_rejectable for unfit in unfitting.unfits):
@@ -97,11 +97,11 @@ class Stager:
         batch.examine(batch.readable)
         return [entry.fields for entry in batch.readable] != fields
 
-    def _proposal(self, suspects: Collection[Entry]) -> Plan | None:
+    def _proposal(self, suspects: Collection[Opened]) -> ColumnPlan | None:
         """A plan from all of the suspects' values and a sample of the others', if that is firm."""
         if not (alike := _alike(self._batch.readable, suspects)):
             return None
-        planner = Planner(self._destination, list(alike))
+        planner = ColumnPlanner(self._destination, list(alike))
         questions = planner.questions()
         evidence = self._survey.whole([entry for entry in alike if entry in suspects], questions)
         evidence |= self._survey.sample((e for e in alike if e not in suspects), questions)
@@ -110,7 +110,7 @@ class Stager:
             plan.readings |= dict.fromkeys(entries, plan.readings[first])
         return plan if plan.is_firm else None
 
-    def _by_survey(self, planner: Planner) -> tuple[Plan, Staged]:
+    def _by_survey(self, planner: ColumnPlanner) -> tuple[ColumnPlan, Staged]:
         batch = self._batch
         plan = planner.plan(self._survey.whole(batch.readable, planner.questions()))
         try:
@@ -134,15 +134,15 @@ class Stager:
         for entry in hurried:
             batch.read_carefully(entry)
 
-    def _settle(self, attempt: Callable[[Planner], T]) -> T | None:
+    def _settle(self, attempt: Callable[[ColumnPlanner], T]) -> T | None:
         while entries := self._batch.readable:
             try:
-                return attempt(Planner(self._destination, entries))
+                return attempt(ColumnPlanner(self._destination, entries))
             except Unfitting as unfitting:
                 self._survey.explain(unfitting.unfits)
         return None
 
-    def _convert(self, plan: Plan, *, is_hopeful: bool) -> Staged:
+    def _convert(self, plan: ColumnPlan, *, is_hopeful: bool) -> Staged:
         """If `is_hopeful`, a value with spaces around it may fail where it could have been read."""
         batch, warehouse, entries = self._batch, self._batch.warehouse, self._batch.readable
         own = (*(Field(name, "STRING") for name in entries[0].marks), Field(FILE, "INT64"))
@@ -182,9 +182,9 @@ class Stager:
         return combined(warehouse.dialect, parts, (*plan.staged, *own))
 
 
-def _alike(entries: Sequence[Entry], apart: Collection[Entry]) -> dict[Entry, list[Entry]]:
+def _alike(entries: Sequence[Opened], apart: Collection[Opened]) -> dict[Opened, list[Opened]]:
     """Files that look the same, under one of the larger, whose first rows stand for all."""
-    groups: dict[object, list[Entry]] = {}
+    groups: dict[object, list[Opened]] = {}
     for entry in entries:
         look = entry if entry in apart else (entry.fields, entry.decimal, entry.usual_decimal)
         groups.setdefault(look, []).append(entry)
@@ -194,13 +194,13 @@ def _alike(entries: Sequence[Entry], apart: Collection[Entry]) -> dict[Entry, li
     }
 
 
-def _orphans(entries: Collection[Entry]) -> list[Entry]:
+def _orphans(entries: Collection[Opened]) -> list[Opened]:
     """Files whose fields were taken from one that has been set aside."""
     present = {None, *(entry.source for entry in entries)}
     return [entry for entry in entries if entry.source.model not in present]
 
 
-def _strict_columns(entry: Entry, plan: Plan) -> set[int]:
+def _strict_columns(entry: Opened, plan: ColumnPlan) -> set[int]:
     readings = plan.readings[entry]
     return {
         position

@@ -12,7 +12,7 @@ from bqfeed.columns.notations import notations_for
 from bqfeed.columns.scalar_types import Unfit
 from bqfeed.errors import Conflict, DataError, QueryError
 from bqfeed.reading.batch import Batch
-from bqfeed.reading.scans import Entry, Scan
+from bqfeed.reading.scans import Opened, Scan
 
 Questions = Mapping[Path, Question]
 
@@ -40,13 +40,13 @@ class Survey:
             found.setdefault(number, {}).setdefault(path, {})[seen] = example
         return found
 
-    def sample(self, entries: Iterable[Entry], questions: Questions) -> dict[Input, Evidence]:
+    def sample(self, entries: Iterable[Opened], questions: Questions) -> dict[Input, Evidence]:
         """What the first rows show."""
         if not any(question.about_type for question in questions.values()):
             return {entry: {} for entry in entries}
         return {entry: self._sample(entry, questions) for entry in entries}
 
-    def _sample(self, entry: Entry, questions: Questions) -> Evidence:
+    def _sample(self, entry: Opened, questions: Questions) -> Evidence:
         if (key := (entry, *questions.items())) not in self._samples:
             scan = Scan([entry], self._batch.warehouse, is_embedded=True)
             with closing(scan.selects()) as selects:
@@ -55,7 +55,7 @@ class Survey:
             self._samples[key] = found.get(entry.number, {})
         return self._samples[key]
 
-    def whole(self, entries: Sequence[Entry], questions: Questions) -> dict[Input, Evidence]:
+    def whole(self, entries: Sequence[Opened], questions: Questions) -> dict[Input, Evidence]:
         """What all the rows show. Raises Unfitting if the batch's columns changed on the way."""
         batch = self._batch
         fields = [entry.fields for entry in batch.readable]
@@ -95,12 +95,12 @@ class Survey:
     def explain(self, unfits: Iterable[Unfit]) -> None:
         """Hold each file with the line of its fault, or reject the rows that have it."""
         for unfit in unfits:
-            assert isinstance(unfit.input, Entry)
+            assert isinstance(unfit.input, Opened)
             if unfit.input.number in self._batch.entries:
                 with self._batch.setting_aside(unfit.input.number):
                     self._explain(unfit.input, unfit)
 
-    def _explain(self, entry: Entry, unfit: Unfit) -> None:
+    def _explain(self, entry: Opened, unfit: Unfit) -> None:
         source = entry.source
         if unfit.path and entry.raw:
             return self._batch.read_carefully(entry)
@@ -112,7 +112,7 @@ class Survey:
             source.reject(line, problem)
         entry.evidence = None
 
-    def _lines_where(self, entry: Entry, unfit: Unfit) -> list[tuple[int, str]]:
+    def _lines_where(self, entry: Opened, unfit: Unfit) -> list[tuple[int, str]]:
         scan = Scan([entry], self._batch.warehouse, is_careful=True)
         inquirer = Inquirer(scan.dialect, self._notations)
         most = self._batch.options.max_bad_records + 1

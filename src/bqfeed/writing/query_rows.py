@@ -5,7 +5,7 @@ from typing import Any
 
 from bqfeed.columns.conventions import Evidence
 from bqfeed.columns.conversion import Converter, carried
-from bqfeed.columns.inference import Plan, Planner, Unfitting
+from bqfeed.columns.inference import ColumnPlan, ColumnPlanner, Unfitting
 from bqfeed.columns.inquiries import Inquirer
 from bqfeed.errors import Error
 from bqfeed.headers import key_of
@@ -24,7 +24,7 @@ class _QueryRows:
 
 def conform(
     staged: Staged, target: Target, marks: Mapping[str, str], warehouse: Warehouse
-) -> tuple[Plan, Staged]:
+) -> tuple[ColumnPlan, Staged]:
     """The rows with the table's names and types, and with the marks."""
     dialect = warehouse.dialect
     fields = tuple(field for field in staged.fields if field.name.lower() not in marks)
@@ -44,7 +44,7 @@ def conform(
         )
 
     numbers = {key_of(field.name): number for number, field in enumerate(fields)}
-    converted = Converter(dialect, Planner(target, [given]).notations).columns(
+    converted = Converter(dialect, ColumnPlanner(target, [given]).notations).columns(
         fields, plan.staged, plan.readings[given]
     )
     own = [*(Field(name, "STRING") for name in marks), Field(FILE, "INT64")]
@@ -66,10 +66,10 @@ def conform(
     return plan, combined(dialect, [fitted], (*plan.staged, *own))
 
 
-def _plan(given: _QueryRows, rows: str, target: Target, warehouse: Warehouse) -> Plan:
+def _plan(given: _QueryRows, rows: str, target: Target, warehouse: Warehouse) -> ColumnPlan:
     while True:
         try:
-            planner = Planner(target, [given])
+            planner = ColumnPlanner(target, [given])
             evidence: Evidence = {}
             if questions := planner.questions():
                 select, understand = Inquirer(warehouse.dialect, planner.notations).survey(

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from bqfeed.columns import own as columns
-from bqfeed.columns.conversion import Converter, Kind, Path
+from bqfeed.columns.conversion import Converter, Path, Wanted
 from bqfeed.columns.inquiries import Inquirer
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Error
@@ -168,7 +168,7 @@ class Target:
         values = Inquirer(dialect, {}).scalars(
             rows, column, lambda at, text: [(1, text)] * (at == path), "_bqfeed_row"
         )
-        holds = Converter(dialect, {}).holds("v", Kind(type, is_lenient=type == "TIMESTAMP"))
+        holds = Converter(dialect, {}).holds("v", Wanted(type, is_lenient=type == "TIMESTAMP"))
         return self._warehouse.select(
             f"SELECT v FROM ({values}) AS stored WHERE NOT {holds} LIMIT 1"
         )

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from bqfeed.columns import own as columns
-from bqfeed.columns.inference import Plan
+from bqfeed.columns.inference import ColumnPlan
 from bqfeed.errors import Error
 from bqfeed.headers import key_of
 from bqfeed.ledger.records import Facts, Head, Memory, Record
@@ -132,7 +132,7 @@ def _wanted_table(target: Target, change: Change) -> Table:
 
 
 def _reshape(
-    transaction: Transaction, table: Table | None, wanted: Table, target: Target, plan: Plan
+    transaction: Transaction, table: Table | None, wanted: Table, target: Target, plan: ColumnPlan
 ) -> Table:
     if table is None:
         return transaction.create(wanted)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from bqfeed.columns.inference import Plan
+from bqfeed.columns.inference import ColumnPlan
 from bqfeed.errors import Error
 from bqfeed.headers import key_of
 from bqfeed.patterns import Values, Wildcard
@@ -27,7 +27,7 @@ _MOST_PATHS = 10_000
 
 
 def define(
-    transaction: Transaction, target: Target, batch: Batch, plan: Plan | None, values: Values
+    transaction: Transaction, target: Target, batch: Batch, plan: ColumnPlan | None, values: Values
 ) -> Table | None:
     """None if every file was set aside."""
     if target.table and target.table.kind != "EXTERNAL":

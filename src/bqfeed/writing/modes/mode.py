@@ -13,7 +13,7 @@ from bqfeed.ports import Staged, Warehouse
 from bqfeed.schema import Field, Table, find
 
 if TYPE_CHECKING:
-    from bqfeed.columns.inference import Plan
+    from bqfeed.columns.inference import ColumnPlan
     from bqfeed.writing.edits import Edits
     from bqfeed.writing.target import Target
 
@@ -27,7 +27,7 @@ class Earlier(Struct, frozen=True):
 
 
 class Change(Struct):
-    plan: Plan
+    plan: ColumnPlan
     # The plan's staged columns, and those that `Target.marks` names.
     staged: Staged
     earlier: Sequence[Earlier] = ()
