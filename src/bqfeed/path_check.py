@@ -1,7 +1,5 @@
 """Which steps would take a file of some path, or why none would."""
 
-from difflib import SequenceMatcher
-
 from msgspec import Struct
 
 from bqfeed.errors import Error
@@ -25,6 +23,8 @@ class PathCheck(Struct):
 
 
 def check_path(config: Config, path: str) -> PathCheck:
+    from difflib import SequenceMatcher
+
     if (config.folder / path).resolve().is_relative_to(config.folder):
         path = (config.folder / path).resolve().relative_to(config.folder).as_posix()
     takers, misses = [], {}
@@ -33,9 +33,8 @@ def check_path(config: Config, path: str) -> PathCheck:
         for text, pattern in patterns.items():
             pattern = _matchable(pattern)
             if (values := match_path(pattern, path)) is None:
-                misses[f"{feed.name} takes {text}: {_why_not(pattern, path)}"] = SequenceMatcher(
-                    None, text, path
-                ).ratio()
+                reason = f"{feed.name} takes {text}: {_why_not(pattern, path)}"
+                misses[reason] = SequenceMatcher(None, text, path).ratio()
                 continue
             tables = [
                 str(step.tables[0].bind(values)) for step in feed.steps if str(step.files) == text

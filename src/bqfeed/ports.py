@@ -185,6 +185,8 @@ class Warehouse(Protocol):
     dialect: Dialect
     # How many bytes of files the embedded engine may have in temporary copies. None: no limit.
     scratch_bytes: int | None
+    # Reading so many rows costs about as much as one more query.
+    rows_worth_a_query: int
 
     def session(
         self,

@@ -4,6 +4,7 @@ import datetime as dt
 
 import pytest
 from proxy import sql_of
+from sites import problems
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_other_buckets_and_projects(cloud, emulators):
         }
     )
     cloud.project.query("CREATE TABLE other.t AS SELECT 1 AS id")
-    assert cloud.project.wake(tables=[f"{second}.t"]).ok
+    assert not problems(cloud.project.wake(tables=[f"{second}.t"]))
     assert cloud.storage.bucket(bucket).blob("reports/a.csv").download_as_bytes() == b"id\n1\n"
 
 

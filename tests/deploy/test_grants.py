@@ -53,6 +53,15 @@ def test_rights_are_on_just_what_the_steps_name(prod):
     assert "roles/bigquery.dataViewer on dataset vendor.crm: f watches crm.accounts" in asked
 
 
+def test_what_a_view_reads_is_granted_too(cloud, emulators):
+    cloud.project.query(
+        "CREATE TABLE other.t AS SELECT 1 AS n; CREATE VIEW main.v AS SELECT n FROM other.t"
+    )
+    cloud.define({"f": {"steps": [{"export": {"query": "SELECT n FROM v", "to": "a.csv"}}]}})
+    line = f"{cloud.prefix}_other: f reads t through the view v"
+    assert line in cloud.cli("deploy", "--views").out and line not in cloud.cli("deploy").out
+
+
 @pytest.mark.parametrize(
     ("sql", "read", "written"),
     [
@@ -60,6 +69,7 @@ def test_rights_are_on_just_what_the_steps_name(prod):
         ("SELECT (SELECT 1 FROM s.hits), EXTRACT(DAY FROM s.at) FROM a.s", "a.s", ""),
         ("SELECT 1 FROM a.t WHERE t.x IS DISTINCT FROM t.y ORDER BY t.x, t.y", "a.t", ""),
         ("WITH c AS (SELECT 1 FROM sales.t) SELECT 1 FROM c AS sales", "sales.t", ""),
+        ("SELECT 1 FROM b.u AS a, `a.t`, `a`.items", "b.u a.t", ""),
         ("SELECT 1 FROM (SELECT 1 FROM sales.t) sales, sales.rows", "sales.t", ""),
         (
             "SELECT 1 FROM raw.sales UNION ALL SELECT 1 FROM sales.sales",

@@ -126,7 +126,8 @@ def test_each_on_both_back_ends(site):
     each_day(site, **KEYED)
     three_days(site)
     assert remade(site.deliver("in/20250306.csv", HEADER + sale(4, 5, 4))) == [4, 5]
-    site.project.query("DELETE FROM t WHERE id = 3")
+    # The emulator keeps a table's time of change through DML, where BigQuery moves it.
+    site.project.query("CREATE OR REPLACE TABLE t AS SELECT * FROM t WHERE id != 3")
     assert remade(site.project.wake(tables=["t"])) == [3]
 
 

@@ -222,7 +222,7 @@ def test_a_project_is_its_model(site, monkeypatch, kind, seed):
     if seed == 2:
         if site.is_cloud:
             pytest.skip("One life of each kind is enough for the emulators.")
-        monkeypatch.setattr(sweep, "MANY_FILES", 1)
+        monkeypatch.setattr(sweep, "many_files", lambda _: 1)
     live(site, kind, seed, moves=2 if site.is_cloud else 12)
 
 

@@ -10,7 +10,7 @@ REPORT = {"export": {"query": "SELECT SUM(id) AS total FROM t", "to": "out/{name
 
 @pytest.fixture
 def site(site, monkeypatch):
-    monkeypatch.setattr(sweep, "MANY_FILES", 1)
+    monkeypatch.setattr(sweep, "many_files", lambda _: 1)
     site.loader("in/{name}.csv", then=[REPORT], on_rewrite="replace")
     site.deliver("in/a.csv", "id\n1\n")
     return site

@@ -2,11 +2,11 @@
 
 import datetime as dt
 from collections.abc import Iterable
-from zoneinfo import ZoneInfo
 
 from bqfeed.alerts.memory import AlertState, recall
 from bqfeed.run import Run
 from bqfeed.spec.alerting import By, Every, parse_expect
+from bqfeed.spec.quantities import zone_named
 from bqfeed.spec.resolved import Feed
 
 # What is due at 02:00 may well come on the evening before.
@@ -44,7 +44,7 @@ def recorded_arrival(run: Run, feed: Feed) -> dt.datetime | None:
 
 def silence(feed: Feed, memory: AlertState, now: dt.datetime) -> str:
     rule = parse_expect(feed.options.expect)
-    zone = ZoneInfo((isinstance(rule, By) and rule.zone) or feed.timezone)
+    zone = zone_named((isinstance(rule, By) and rule.zone) or feed.timezone)
     if (start := memory.arrived or memory.since) is None:
         return ""
     if isinstance(rule, Every):
@@ -55,7 +55,7 @@ def silence(feed: Feed, memory: AlertState, now: dt.datetime) -> str:
         is_overdue = start < (opening if memory.arrived else deadline)
     if not is_overdue:
         return ""
-    last = f"{start.astimezone(zone):%Y-%m-%d %H:%M} {zone.key}"
+    last = f"{start.astimezone(zone):%Y-%m-%d %H:%M} {zone}"
     since = f"the last came on {last}" if memory.arrived else f"none has come since {last}"
     return f"Data is expected {feed.options.expect}, and {since}."
 

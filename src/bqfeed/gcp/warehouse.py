@@ -42,6 +42,7 @@ class BigQueryWarehouse:
         spare = (environment.memory or DEFAULT_MEMORY) - _LIBRARY_BYTES
         self._engine_bytes = int(spare * _ENGINE_SHARE)
         self.scratch_bytes: int | None = int(spare * _SCRATCH_SHARE)
+        self.rows_worth_a_query = 2000
         self._jobs, self._tables = Jobs(google), Tables(google)
         self._state = self.locate(TableName.parse(f"{environment.state_dataset}.ledger", ""))
         staging = TableName(f"{self._state.dataset}_staging", "", self._state.project)

@@ -48,6 +48,7 @@ _ROW = "_bqfeed_row"
 class LocalWarehouse:
     dialect: Dialect = DUCKDB
     scratch_bytes: int | None = None
+    rows_worth_a_query = 500
 
     def __init__(
         self,

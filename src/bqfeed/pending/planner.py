@@ -80,6 +80,8 @@ class Planner:
         hints = [*self._hints, *self.run.written][heard:]
         if is_whole or (hints and feed.is_watching):
             self._guarded(feed, partial(self._answer, feed, hints, is_whole))
+        if is_whole:  # even if the look has failed, it is not made twice
+            self.plans.setdefault(feed.name, {})
         self._heard[feed.name] = len(self._hints) + len(self.run.written)
 
     def _answer(self, feed: Feed, hints: Hints, is_whole: bool) -> None:
@@ -197,7 +199,7 @@ class Planner:
             if feed.is_watching and not self.request.days:
                 recalled, has_all = recalled_parts(self.scene, steps, sight, causes, first)
                 causes = [*causes, *map(partial(self._held_up, feed.steps[:first]), recalled)]
-            latest = {step: self._latest(feed, step, causes) if has_all else "\0" for step in steps}
+            latest = {s: self._latest(feed, s, causes if has_all else []) for s in steps}
             turns, causes = self._turns(steps, causes), []
             for turn in turns:
                 wanted = self._wanted(steps, turn, sight, latest) if len(steps) > 1 else set()
@@ -249,7 +251,9 @@ class Planner:
     def _latest(self, feed: Feed, step: Step, causes: list[Cause]) -> str:
         """The rank of the step's greatest value."""
         uses = self.scene.roles[step].uses
-        if not feed.is_watching:
+        if step.files:  # a load goes by its table's memory
+            causes = []
+        elif not feed.is_watching:
             is_latest = bool(feed.schedule) and not any(cause.first_step for cause in causes)
             causes = causes if is_latest and not self.request.days else []
         usable = (c for c in causes if not c.stopped and all(name in c.values for name in uses))
@@ -325,7 +329,6 @@ class Planner:
             if feed.name not in self.plans:
                 self.upstream.add(feed.name)
                 self._visit(feed, is_whole=True)
-                self.plans.setdefault(feed.name, {})
         return bool(feeds)
 
     def _pass_on(self, feed: Feed) -> None:

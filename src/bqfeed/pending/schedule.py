@@ -2,9 +2,9 @@
 
 import datetime as dt
 from collections.abc import Iterator
-from zoneinfo import ZoneInfo
 
 from bqfeed.pending.causes import Cause
+from bqfeed.spec.quantities import zone_named
 from bqfeed.spec.resolved import Feed
 
 _TICK = dt.timedelta(seconds=1)
@@ -19,7 +19,7 @@ def slots_from(
     start = (moment + _TICK if backwards else moment).replace(microsecond=0)
     slots = CronSim(
         feed.schedule or "0 0 * * *",
-        start.astimezone(ZoneInfo(feed.timezone)),
+        start.astimezone(zone_named(feed.timezone)),
         reverse=backwards,
     )
     in_utc = (slot.astimezone(dt.UTC) for slot in slots)
@@ -28,7 +28,7 @@ def slots_from(
 
 
 def cause_of(feed: Feed, slot: dt.datetime) -> Cause:
-    local = slot.astimezone(ZoneInfo(feed.timezone))
+    local = slot.astimezone(zone_named(feed.timezone))
     return Cause({"run_date": local.date(), "run_time": local}, f"slot:{slot.isoformat()}")
 
 

@@ -13,17 +13,20 @@ from bqfeed.pending.scene import Scene
 from bqfeed.ports import Blob
 from bqfeed.spec.resolved import Feed, Step
 
-# With fewer files, reading all their records is cheaper than a second query.
-MANY_FILES = 2000
+
+def many_files(scene: Scene) -> int:
+    """With fewer, reading all their records is cheaper than a second query."""
+    return scene.run.warehouse.rows_worth_a_query
 
 
 def swept(scene: Scene, feed: Feed) -> tuple[list[Blob], Scope | None]:
     """The files to look at; and if some were left out, the items whose records still matter."""
     (pattern,), request = feed.files, scene.request
     listing: Iterator[Blob] = scene.run.store.list(pattern.prefix, deep=pattern.is_deep)
-    blobs = list(islice(listing, MANY_FILES))
+    many = many_files(scene)
+    blobs = list(islice(listing, many))
     is_asked = request.is_thorough or request.is_forced or request.days
-    if len(blobs) < MANY_FILES or is_asked or not all(_is_plain(scene, s) for s in feed.steps):
+    if len(blobs) < many or is_asked or not all(_is_plain(scene, s) for s in feed.steps):
         return [*blobs, *listing], None
     versions = _versions_through(scene, feed.steps, pattern.prefix)
     blobs = [blob for blob in chain(blobs, listing) if versions.get(blob.path) != blob.version]

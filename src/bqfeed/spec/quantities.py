@@ -25,15 +25,19 @@ def parse_duration(text: str) -> dt.timedelta:
     return dt.timedelta(seconds=float(found[1]) * _SECONDS[found[2]])
 
 
-def check_zone(zone: str) -> str:
+def zone_named(zone: str) -> dt.tzinfo:
     import zoneinfo
 
     try:
-        zoneinfo.ZoneInfo(zone)
+        return zoneinfo.ZoneInfo(zone)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
         hint = suggest(zone, zoneinfo.available_timezones())
         hint = hint if hint.startswith("Closest") else "Write it like Europe/Paris."
         raise Error(f'"{zone}" is not a time zone.', hint=hint) from None
+
+
+def check_zone(zone: str) -> str:
+    zone_named(zone)
     return zone
 
 

@@ -172,11 +172,16 @@ def _tables_read(words: list[Word]) -> list[Word]:
             scope.is_in_from = False
         elif is_item and keywords[at + 1] != "(" and re.match(r"\w", word.text):
             name = word.text
-            if name.split(".")[0].lower() not in scope.aliases:
+            if _first_part(word) not in scope.aliases:
                 found.append((word._replace(text=name + "*" * (keywords[at + 1] == "*")), scope))
             *datasets, own = name.lower().split(".")
             scope.aliases |= _alias(words, at) or {own} - {*datasets}
-    return [w for w, scope in found if not scope.sees_from_outside(w.text.split(".")[0].lower())]
+    return [w for w, scope in found if not scope.sees_from_outside(_first_part(w))]
+
+
+def _first_part(word: Word) -> str:
+    """What may be an alias. A dot within backticks parts nothing."""
+    return re.split(r"\.(?=(?:[^`]*`[^`]*`)*[^`]*$)", word.keyword)[0].strip("`").lower()
 
 
 def _alias(words: list[Word], at: int) -> set[str]:
