@@ -17,6 +17,8 @@ STORIES = ("README.md", "docs/tutorial.md", "docs/python.md")
 # A file is a block under a line that ends in its path and a colon.
 BLOCK = re.compile(r"(?:`([^`\n]+)`:\n\n)?^ *(```+|~~~+) *(\w*).*?\n(.*?)^ *\2$", re.S | re.M)
 SECONDS = re.compile(r", [\d.]+ s$", re.MULTILINE)
+# In the table that `status` prints.
+LAST_RUN = re.compile(r"(?<=  )[\d-]{10} \d\d:\d\d(?=  )")
 
 
 class Block(NamedTuple):
@@ -61,7 +63,8 @@ def typed(command, site):
     done = site.cli(*arguments)
     # The pages leave out the list of files that init writes.
     is_left_out = arguments[0] == "init" and done.status == 0
-    return "" if is_left_out else SECONDS.sub("", done.out + done.err)
+    said = done.err + done.out if arguments[0] == "redo" else done.out + done.err
+    return "" if is_left_out else LAST_RUN.sub("2025-03-07 09:00", SECONDS.sub("", said))
 
 
 def scenes():
