@@ -8,6 +8,7 @@ import threading
 from contextlib import contextmanager
 
 import pytest
+from feeds.steps import DAILY, export, land_days
 from openpyxl import load_workbook
 from serving.daemons import Heard, serving, until
 
@@ -51,6 +52,18 @@ def test_every_page_shows_its_facts(site):
             page = words(client.get(path, headers=PAGE))
             assert [fact for fact in facts if fact not in page] == [], page
         assert ("Show rows and profiles" in client.get("/tables/main.t").text) == site.is_cloud
+
+
+def test_outdated_work_is_shown_with_its_reason_and_remedy(local):
+    for sign in "+-":
+        local.loader(DAILY, [export("{day}", f"SELECT {sign}n AS n FROM t WHERE day = @day")])
+        land_days(local, 3, 4)
+        local.run()
+    with console(local) as client:
+        assert "f has outdated work" in words(client.get("/", headers=PAGE))
+        for path in ("/problems", "/feeds/f"):
+            page = words(client.get(path, headers=PAGE))
+            assert "out/2025-03-03.csv : An earlier definition" in page and "bqfeed redo" in page
 
 
 def test_a_new_project_and_wrong_addresses(local):

@@ -87,6 +87,14 @@ def test_a_script_is_listed_and_not_run_again(local):
     assert local.states() == {"f": "ok"}
 
 
+def test_a_script_that_comes_back_with_changed_rows_has_its_reports_made_again(local):
+    work = script("CREATE OR REPLACE TABLE w AS SELECT n FROM t WHERE day = @day")
+    local.loader(DAILY, [work, export("{day}", "SELECT n FROM w ORDER BY n")], **KEYED)
+    three_days(local)
+    local.deliver("in/20250304.csv", HEADER + sale(9, 5, 99))
+    assert local.reports()["2025-03-05"] == ["5", "99"] and local.states() == {"f": "ok"}
+
+
 def each_day(site, table="t", **options):
     report = export("{day}", f"SELECT SUM(n) AS n FROM {table} WHERE DATE(at_time) = @day")
     trigger = {"table": table, "each": {"day": "DATE(at_time)"}}

@@ -53,10 +53,9 @@ class Judge:
         ]
         if changed and setting.is_repeatable:
             return _due(f"Rows that it reads in {changed[0]} have changed.")
-        if setting.is_wanted:
-            return Verdict("due", "A later step needs it.", will_run=True, is_return=True)
-        if setting.must_return:
-            return Verdict("due", "A lesser value came late.", will_run=True, is_return=True)
+        if setting.is_wanted or setting.must_return:
+            reason = "A later step needs it." if setting.is_wanted else "A lesser value came late."
+            return Verdict("due", reason, will_run=True, is_return=not changed)
         if changed and past.outcome == "done":
             return Verdict("outdated", f"Rows that it read in {changed[0]} have changed.")
         if past.is_edited and past.outcome == "done":
