@@ -4,6 +4,8 @@ import errno
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from bqfeed.masking import masked
+
 SYSTEM_HINTS = {
     **dict.fromkeys(
         (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Make room on the disk, then run it again."
@@ -19,10 +21,8 @@ class Error(Exception):
     """What went wrong, where, and what to do about it."""
 
     def __init__(self, message: str, *, location: str = "", hint: str = "") -> None:
-        super().__init__(message)
-        self.message = message
-        self.location = location
-        self.hint = hint
+        self.message, self.location, self.hint = masked(message), location, masked(hint)
+        super().__init__(self.message)
 
     def __str__(self) -> str:
         text = f"{self.location}  {self.message}" if self.location else self.message
@@ -71,6 +71,10 @@ class TransientError(Error):
 
 class Conflict(TransientError):
     """A table or file changed under the work, which must start again from a fresh look."""
+
+
+class InUse(Error):
+    """Another program has the warehouse's file open."""
 
 
 class OutOfMemory(TransientError):

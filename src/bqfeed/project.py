@@ -28,6 +28,7 @@ from bqfeed.runner import Runner
 from bqfeed.schema import TableName
 from bqfeed.spec import read_config
 from bqfeed.spec.resolved import Config
+from bqfeed.spec.secrets import Secrets, secret_names
 from bqfeed.status import FeedStatus, status
 
 
@@ -65,6 +66,8 @@ class Project:
     def working(self, config: Config | None = None, seconds: float = math.inf) -> Iterator[Run]:
         """A run, for the parts of bqfeed that are built on Project. It is not for users."""
         config, now = config or self.config, self._clock()
+        steps = (step for feed in config.feeds.values() for step in feed.steps)
+        Secrets(config.folder).learn(name for step in steps for name in secret_names(step))
         with reporting_system_errors(), self.warehouse.session():
             yield Run(config, self.store, self.warehouse, self._observer, now, seconds)
 

@@ -11,17 +11,15 @@ from ruamel.yaml.util import load_yaml_guess_indent
 
 from bqfeed.errors import ConfigError, InvalidProject, reporting_system_errors
 from bqfeed.local.store import FolderStore
+from bqfeed.masking import credentials_in, keep_secret
 from bqfeed.names import matching_files
 from bqfeed.patterns import Pattern
 from bqfeed.ports import Store
 from bqfeed.spec import FILE, read_config
+from bqfeed.spec.graph import undo_each_other
+from bqfeed.spec.models import Writes
 from bqfeed.spec.resolve import read_text
-from bqfeed.spec.resolved import Config
-
-_CREDENTIAL = re.compile(
-    r"://[^/?#]*:(?!\$\{)[^/?#]*@|[?&][\w-]*(?:key|token|secret|password|signature|sig|credential)=(?!\$\{)",
-    re.I,
-)
+from bqfeed.spec.resolved import Config, Step
 
 
 def prepare(
@@ -39,7 +37,9 @@ def prepare(
     load = {"table": table, **options}
     outside = None
     if re.match(r"https?://|\$\{", source, re.IGNORECASE):
-        if save and _CREDENTIAL.search(source):
+        for credential in credentials_in(source):
+            keep_secret(unquote(credential), "***")
+        if save and credentials_in(source):
             hint = "Put it in the project's .env as NAME=..., and write ${NAME} in its place."
             raise ConfigError(
                 "The address seems to hold a key or a password, which feeds.yaml must not.",
@@ -69,11 +69,25 @@ def prepare(
         return changed, name
     changed.is_ad_hoc = True
     feed = changed.feeds[name]
+    _check_against_feeds(feed.steps[-1], config)
     for step in feed.steps:
         step.location = ""
     if outside:
         feed.files, feed.steps[0].files = (outside,), outside
     return changed, name
+
+
+def _check_against_feeds(load: Step, config: Config) -> None:
+    """A table that a feed keeps by key, or by partition, is not written in another way."""
+    for step in (step for feed in config.feeds.values() for step in feed.steps):
+        options = step.options
+        is_kept = isinstance(options, Writes) and options.write_mode not in ("append", "replace")
+        if is_kept and step.table and undo_each_other(step, load, config):
+            raise ConfigError(
+                f"The feed {step.feed} writes {step.table} in another way, which this would undo.",
+                hint=f"Put the file where that feed finds it, or give the same mode and keys as"
+                f" {step.location}.",
+            )
 
 
 def _download_path(url: str, table: str) -> str:
@@ -119,7 +133,9 @@ def _with_feed(text: str, name: str, feed: dict[str, Any], *, is_alone: bool) ->
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 4096
     _, indent, offset = load_yaml_guess_indent(text) if text.strip() else (None, None, None)
-    yaml.indent(mapping=2, sequence=indent or 4, offset=2 if offset is None else offset)
+    # With no list in block style, the guess is only that of a mapping's.
+    indent, offset = (4, 2) if offset is None else (indent, offset)
+    yaml.indent(mapping=2, sequence=indent, offset=offset)
     document = yaml.load(text) or {}
     feeds = document["feeds"] = {} if is_alone else document.get("feeds") or {}
     if name in feeds and feeds[name] != feed:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from bqfeed.gcp.store import BucketStore
 from bqfeed.names import split_table
-from bqfeed.patterns import Pattern, Secret
+from bqfeed.patterns import Pattern
 from bqfeed.pending.lineage import Lineage
 from bqfeed.project import Project
 from bqfeed.schema import TableName
-from bqfeed.spec.models import Fetch, Python
 from bqfeed.spec.resolved import Feed, Step
+from bqfeed.spec.secrets import secret_names
 from bqfeed.sqltext.references import references
 
 
@@ -96,7 +96,7 @@ class Needs:
             self._add_step(step)
 
     def _add_step(self, step: Step) -> None:
-        feed, options = step.feed, step.options
+        feed = step.feed
         for bucket, _ in self._places_of(step.files):
             self.buckets_read[bucket].append(f"{feed} loads {step.files}")
             self.buckets_loaded[bucket].append(f"a load job reads {step.files}")
@@ -108,13 +108,9 @@ class Needs:
             self.datasets_written[self._dataset_of(own.prefix)].append(f"{feed} writes {own}")
         for sql in step.statements:
             self._add_sql(sql, feed)
-        if isinstance(options, Fetch) and step.url:
-            for part in step.url.parts:
-                if isinstance(part, Secret):
-                    self.secrets[part.name].append(f"{feed} fetches with it")
-            self._add_secrets(" ".join(options.headers.values()), f"{feed} fetches with it")
-        for name in options.secrets if isinstance(options, Python) else ():
-            self.secrets[name].append(f"{feed} gives it to Python")
+        use = "fetches with it" if step.url else "gives it to Python"
+        for name in secret_names(step):
+            self.secrets[name].append(f"{feed} {use}")
 
     def _add_secrets(self, text: str, reason: str) -> None:
         for name in re.findall(r"\$\{(\w+)\}", text):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import duckdb
 
-from bqfeed.errors import SYSTEM_HINTS, Error, OutOfMemory, QueryError
+from bqfeed.errors import SYSTEM_HINTS, Error, InUse, OutOfMemory, QueryError
 
 _DAMAGE = r'Corrupt database file|not a valid DuckDB|enough bytes from file "[^"]*\.duckdb"'
 
@@ -43,7 +43,7 @@ def _failure(error: duckdb.Error) -> Error:
         )
         return Error(f"The warehouse is damaged: {gist}", hint=hint)
     if "Could not set lock" in gist:
-        return Error(gist, hint="Close the other program that has the warehouse open.")
+        return InUse(gist, hint="Close the other program that has the warehouse open.")
     # A file that has gone is for its reader to look into.
     if isinstance(error, duckdb.IOException | duckdb.FatalException) and "No files" not in gist:
         hint = "Check that the disk has room and that the project's folder can be written."

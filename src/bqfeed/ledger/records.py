@@ -106,6 +106,8 @@ class Memory(Facts, frozen=True, kw_only=True):
     top: str = ""
     # When it was first seen with rows that bqfeed did not write. Older files may be among them.
     found_at: float = 0
+    # The commit that added the column of sources, if the table had rows without it.
+    traced_since: int = 0
 
 
 class Head(Facts, frozen=True, kw_only=True):

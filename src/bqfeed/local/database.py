@@ -1,6 +1,7 @@
 """The warehouse's DuckDB file, which one process holds at a time, and only while it works."""
 
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -8,10 +9,14 @@ from filelock import FileLock, Timeout
 from bqfeed.embedded.catalog import STAGING_PREFIX
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
+from bqfeed.errors import InUse
 from bqfeed.local.outside_writes import OutsideWrites, version_of
 from bqfeed.ports import PRIVATE
 from bqfeed.report import Observer
 from bqfeed.schema import TableName
+
+# A notebook may keep the file open for days, and its user must be told.
+_SECONDS_FOR_OTHER_PROGRAMS = 30
 
 
 class Database:
@@ -48,7 +53,7 @@ class Database:
         if self._engine is None:
             self._wait_for_lock()
             try:
-                self._engine = self._open()
+                self._engine = self._open_when_free()
             except BaseException:
                 self._lock.release()
                 raise
@@ -62,6 +67,15 @@ class Database:
                 "Waiting for another bqfeed command to finish with the warehouse."
             )
             self._lock.acquire(poll_interval=0.02)
+
+    def _open_when_free(self) -> Engine:
+        for attempt in range(_SECONDS_FOR_OTHER_PROGRAMS * 4):
+            with suppress(InUse):
+                return self._open()
+            if attempt == 4:
+                self._observer.notice("Waiting for another program to close the warehouse.")
+            time.sleep(0.25)
+        return self._open()
 
     def _open(self) -> Engine:
         state = self._folder / PRIVATE

@@ -18,6 +18,8 @@ from bqfeed.ports import DRAFTS, Blob, draft_path
 
 _CHUNK = 128 << 10
 _ABANDONED_AFTER = 24 * 3600
+# A file that has gone, or a link that is broken or goes in a circle.
+_LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 class FolderStore:
@@ -50,14 +52,22 @@ class FolderStore:
                 try:
                     if name.startswith(start):
                         yield name, entry.stat()
-                except FileNotFoundError:
-                    continue
+                except OSError as error:
+                    if error.errno not in _LEADS_NOWHERE:
+                        raise
 
     def stat(self, path: str) -> Blob | None:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            if stat.S_ISREG((facts := self.on_disk(path).stat()).st_mode):
-                return _blob(path, facts)
-        return None
+        if "\ufffd" in path:  # its real name may not be UTF-8
+            return next(
+                (b for b in self.list(path[: path.index("\ufffd")]) if b.path == path), None
+            )
+        try:
+            facts = self.on_disk(path).stat()
+        except OSError as error:
+            if error.errno in _LEADS_NOWHERE:
+                return None
+            raise
+        return _blob(path, facts) if stat.S_ISREG(facts.st_mode) else None
 
     def open(self, blob: Blob) -> BinaryIO:
         try:

@@ -112,4 +112,5 @@ class Finder:
         """A file that only says that a delivery is complete."""
         is_watched = any(pattern.match(blob.path) is not None for pattern in self._feed.files)
         has_data = blob.size and blob.path.lower().endswith(_DATA_EXTENSIONS)
-        return is_watched and not (self._step.takes_trigger or has_data)
+        is_named = str(self._pattern) in map(str, self._feed.files)
+        return is_watched and not (self._step.takes_trigger or is_named or has_data)

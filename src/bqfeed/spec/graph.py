@@ -77,21 +77,29 @@ def _share_events(one: Feed, other: Feed, config: Config) -> bool:
 
 def _check_sharing(feeds: list[Feed], config: Config, places: Places) -> None:
     writers = [
-        (("feeds", feed.name, "steps", index), step, step.options)
+        (("feeds", feed.name, "steps", index), step)
         for feed in feeds
         for index, step in enumerate(feed.steps)
-        if isinstance(step.options, Writes) and step.options.table and step.tables
+        if step.table
     ]
-    for (_, first, ours), (place, second, theirs) in combinations(writers, 2):
-        tables = [str(qualified(step.tables[0], config)) for step in (first, second)]
-        exclusive = ours.write_mode in ("replace", "external")
-        if tables[0] == tables[1] and (exclusive or _terms(first, ours) != _terms(second, theirs)):
-            message = f"{first.location} writes {tables[0]} too, and one would undo the other."
+    for (_, first), (place, second) in combinations(writers, 2):
+        if undo_each_other(first, second, config):
+            table = qualified(first.tables[0], config)
+            message = f"{first.location} writes {table} too, and one would undo the other."
             hint = (
                 "Steps may share a table if all append, replace partitions"
                 " or merge on the same keys."
             )
             places.report((*place, "table"), message, hint)
+
+
+def undo_each_other(one: Step, other: Step, config: Config) -> bool:
+    """For two steps that write tables."""
+    ours, theirs = one.options, other.options
+    assert isinstance(ours, Writes) and isinstance(theirs, Writes)
+    is_shared = len({str(qualified(step.tables[0], config)) for step in (one, other)}) == 1
+    is_exclusive = ours.write_mode in ("replace", "external")
+    return is_shared and (is_exclusive or _terms(one, ours) != _terms(other, theirs))
 
 
 def _terms(step: Step, options: Writes) -> object:

@@ -3,11 +3,27 @@
 import io
 import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from bqfeed.errors import Error
+from bqfeed.masking import keep_secret
+from bqfeed.patterns import Secret
+from bqfeed.spec.models import Fetch, Python
 from bqfeed.spec.resolve import read_text
+from bqfeed.spec.resolved import Step
+
+_NAME = r"\$\{(\w+)\}"
+
+
+def secret_names(step: Step) -> list[str]:
+    options = step.options
+    if isinstance(options, Fetch) and step.url:
+        in_url = [part.name for part in step.url.parts if isinstance(part, Secret)]
+        return in_url + re.findall(_NAME, " ".join(options.headers.values()))
+    return list(options.secrets) if isinstance(options, Python) else []
 
 
 class Secrets:
@@ -25,7 +41,14 @@ class Secrets:
         if not (value := os.environ.get(name) or self._from_file.get(name)):
             hint = f"Set it in the environment, or add a line {name}=... to the project's .env."
             raise Error(f"The secret {name} is not set.", hint=hint)
+        keep_secret(value.strip(), f"${{{name}}}")
         return value.strip()
 
+    def learn(self, names: Iterable[str]) -> None:
+        """So that they are masked in a file that an earlier run downloaded."""
+        for name in names:
+            with suppress(Error):  # the step that needs it will say so
+                self.get(name)
+
     def reveal(self, text: str) -> str:
-        return re.sub(r"\$\{(\w+)\}", lambda found: self.get(found[1]), text)
+        return re.sub(_NAME, lambda found: self.get(found[1]), text)

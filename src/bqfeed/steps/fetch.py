@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import datetime as dt
+import gzip
 import hashlib
+import io
 import logging
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -27,7 +31,8 @@ from bqfeed.spec.secrets import Secrets
 from bqfeed.steps.kind import Job, Kind
 
 _MOST_REDIRECTS = 10
-_TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+# 202 says that the file is being prepared.
+_TRANSIENT_STATUSES = {202, 408, 425, 429, 500, 502, 503, 504}
 # A server that asks for a longer wait is tried again by a later run.
 _LONGEST_WAIT = 300
 _HINTS = {
@@ -143,7 +148,7 @@ class _Download:
             length = response.headers.get("Content-Length", "")
             total = int(length) if length.isdecimal() else None
             with run.observer.progress(self._path, total, lambda: response.num_bytes_downloaded):
-                blob = run.store.put(self._path, response.iter_bytes())
+                blob = run.store.put(self._path, _body(response))
         self._note.write(Validators(self._request, blob.version, _conditions(response.headers)))
         return blob
 
@@ -222,13 +227,35 @@ class _Download:
             UnicodeError,
         ):
             failure = Error(f"{self._shown} is not a valid http:// or https:// address.")
-        except httpx.HTTPError:
+        except (httpx.HTTPError, EOFError, gzip.BadGzipFile, zlib.error):
             failure = TransientError(
                 f"The download of {self._shown} was cut short.",
                 hint="Any earlier download is left as it was.",
             )
         if failure:
             raise failure from None
+
+
+def _body(response: httpx.Response) -> Iterator[bytes]:
+    """httpx would stop after the first member of a gzip, and not notice one that is cut short."""
+    if response.headers.get("Content-Encoding", "").strip().lower() not in ("gzip", "x-gzip"):
+        return response.iter_bytes()
+    unpacked = gzip.GzipFile(fileobj=io.BufferedReader(_Chunks(response.iter_raw())))
+    return iter(lambda: unpacked.read(1 << 17), b"")
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest = chunks, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or next(self._chunks, b"")
+        size = min(len(rest), len(buffer))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size
 
 
 def _as_segment(value: str) -> str:

@@ -74,7 +74,8 @@ def _earlier_rows(job: Job, target: Target) -> list[Earlier]:
             " `on_rewrite: append` to keep both.",
         )
     labels = [record.facts for record in earlier if record.facts.label]
-    if target.mode.accumulates and not (len(labels) == len(earlier) and target.source_column):
+    is_traced = len(labels) == len(earlier) and all(target.traces(f.written) for f in labels)
+    if target.mode.accumulates and not is_traced:
         raise DataError(
             f"The query's earlier rows in {target.name} carry no _source_run to find them by.",
             hint="Add a STRING column _source_run to the table, or use mode merge or"

@@ -186,6 +186,14 @@ class Target:
         has_room = self.is_managed or (self.table is not None and find(self.table.fields, name))
         return name if is_wanted and has_room else ""
 
+    @property
+    def lacks_source_column(self) -> bool:
+        return bool(self.table and not find(self.table.fields, self.source_column))
+
+    def traces(self, commit: int) -> bool:
+        """Whether the rows of that commit still say where they came from."""
+        return not self.lacks_source_column and commit >= self.memory.traced_since
+
     def marks(self, *, label: str, rank: str) -> dict[str, str]:
         """What to stage with each row, beside its own columns."""
         marks = {source: label} if (source := self.source_column) else {}

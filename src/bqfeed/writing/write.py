@@ -81,6 +81,8 @@ def write(
         memory = replace(
             memory, identity=table.identity, filled=sorted(filled), conventions=plan.conventions
         )
+        if target.source_column and target.lacks_source_column:
+            memory = replace(memory, traced_since=change.commit)
         added += [*records(transaction, table, memory), *remember(run.ledger, table.name, memory)]
 
 

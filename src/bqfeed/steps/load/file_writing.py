@@ -11,6 +11,7 @@ from bqfeed.columns import own as columns
 from bqfeed.errors import DataError, Error
 from bqfeed.functions import install_functions
 from bqfeed.ledger.records import Facts, Memory, Record
+from bqfeed.masking import masked
 from bqfeed.patterns import rank
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.ports import Transaction
@@ -224,17 +225,20 @@ class _FileWriting:
         run, entries = self._run, self._batch.entries
         name = replace(self._target.name, table=f"{self._target.name.table}_rejects")
         rows = [
-            (self._chosen[number][0].blob.path, line, reason, raw.rstrip("\r\n"), run.id)
+            (
+                self._chosen[number][0].blob.path,
+                line,
+                masked(reason),
+                masked(raw.rstrip("\r\n")),
+                run.id,
+            )
             for number, entry in entries.items()
             for line, (reason, raw) in sorted(entry.source.rejected.items())
         ]
         table = run.warehouse.table(name)
         # A file that is read again from its top has its bad rows found again.
-        again = [
-            a.blob.path
-            for a, t in map(self._chosen.__getitem__, entries)
-            if t.replaces or self._target.mode.overwrites or self._target.is_rebuilt
-        ]
+        chosen = map(self._chosen.__getitem__, entries)
+        again = [arrival.blob.path for arrival, treatment in chosen if treatment.is_whole]
         if table and again:
             dialect = run.warehouse.dialect
             transaction.execute(

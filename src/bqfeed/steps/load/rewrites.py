@@ -18,6 +18,8 @@ class Treatment(NamedTuple):
     replaces: Record[LoadedFile] | None = None
     # Set if the earlier version's rows cannot be found, so only the lines after them are loaded.
     after_line: int = 0
+    # Whether the table has no rows of an earlier version that are to stay.
+    is_whole: bool = True
 
 
 def treatment_of(arrival: Arrival, share: Share, target: Target, store: Store) -> Treatment:
@@ -26,21 +28,23 @@ def treatment_of(arrival: Arrival, share: Share, target: Target, store: Store) -
     earlier, name = share.loaded(blob.path), blob.path + share.lane
     if not earlier or target.is_rebuilt or not (target.mode.is_keyed or target.mode.accumulates):
         return Treatment(name)
-    if earlier.facts.digest == arrival.digest and earlier.facts.label:  # it is being redone
-        return Treatment(earlier.facts.label, earlier)
     size, label = earlier.facts.size, earlier.facts.label
+    if target.mode.accumulates and not target.traces(earlier.facts.commit):
+        label = ""
+    if earlier.facts.digest == arrival.digest and label:  # it is being redone
+        return Treatment(label, earlier)
     has_grown = blob.size > size and store.digest(blob, size) == earlier.facts.digest
     if target.mode.is_keyed:
         # Any other rewrite brings more changes, and takes none back.
-        return Treatment(name, earlier if has_grown else None)
+        return Treatment(name, earlier if has_grown else None, is_whole=has_grown)
     if label and (has_grown or options.on_rewrite == "replace" or not earlier.rows):
         return Treatment(label, earlier)
     if has_grown and (lines := _whole_lines(blob, size, store)) is not None:
-        return Treatment(name, after_line=lines)
+        return Treatment(name, after_line=lines, is_whole=False)
     is_same = earlier.facts.digest == arrival.digest
     if options.on_rewrite == "append" and not (has_grown or is_same):
         number = label.removeprefix(name).removeprefix("#")
-        return Treatment(f"{name}#{int(number or 1) + 1}")
+        return Treatment(f"{name}#{int(number or 1) + 1}", is_whole=False)
     if has_grown or is_same or options.on_rewrite:
         message = (
             "The file has changed, and the rows of its earlier version carry no _source_file to"

@@ -9,13 +9,13 @@ from importlib import import_module, invalidate_caches
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 import pyarrow as pa
 
 from bqfeed.errors import Error, TransientError, suggest
 from bqfeed.spec.models import Python
 from bqfeed.spec.secrets import Secrets
+from bqfeed.steps.python.values import table_of
 
 _OWN = (str(Path(__file__)), "<frozen importlib", str(Path(inspect.getfile(import_module))))
 _END = object()
@@ -69,13 +69,10 @@ class UserFunction:
         if result is None:  # most likely a forgotten `return`, which must not empty the table
             raise Error(f"{self._call} returned None.", hint=hint)
         try:
-            if not isinstance(result, list):
-                return pa.table(result)
-            # Table.from_pylist would take the columns from the first row alone.
-            return pa.Table.from_struct_array(pa.array(result)) if result else pa.table({})
+            return table_of(result)
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
             message = f"{self._call} returned a {type(result).__name__} that is not rows: {error}."
-            raise Error(self._masked(message), hint=hint) from None
+            raise Error(message, hint=hint) from None
 
     @contextmanager
     def _running(self) -> Iterator[None]:
@@ -84,9 +81,11 @@ class UserFunction:
             with redirect_stdout(sys.stderr):
                 yield
         except TransientError as error:
-            raise TransientError(self._masked(error.message), wait=error.wait) from None
-        except (Exception, SystemExit) as error:
-            raise Error(f"{self._call} failed.\n{self._masked(self._told(error))}") from None
+            raise TransientError(error.message, wait=error.wait) from None
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            raise Error(f"{self._call} failed.\n{self._told(error)}") from None
 
     def _told(self, error: BaseException) -> str:
         """The traceback from the user's first frame on."""
@@ -96,12 +95,6 @@ class UserFunction:
         )
         told.stack = traceback.StackSummary.from_list(list(frames))
         return "".join(told.format()).replace(str(self._folder / "_")[:-1], "").rstrip()
-
-    def _masked(self, text: str) -> str:
-        for name, secret in self._secrets.items():
-            for spelling in (secret, quote(secret), quote(secret, safe=""), quote_plus(secret)):
-                text = text.replace(spelling, f"${{{name}}}")
-        return text
 
 
 @contextmanager
