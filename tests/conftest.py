@@ -44,6 +44,11 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(autouse=True)
+def no_secrets_of_earlier_tests(monkeypatch):
+    monkeypatch.setattr("bqfeed.masking._shown_as", {})
+
+
+@pytest.fixture(autouse=True)
 def loopback_only(monkeypatch, request):
     if IS_REAL and request.config.getoption("cloud"):
         return

@@ -63,6 +63,9 @@ class Store(Protocol):
     def digest(self, blob: Blob, length: int | None = None) -> str:
         """A checksum of the content, or of its first `length` bytes."""
 
+    def is_being_written(self, blob: Blob) -> bool:
+        """Whether a program is known to have it open for writing."""
+
     def put(self, path: str, chunks: Iterable[bytes]) -> Blob:
         """Publish all of the chunks or, if they raise, nothing.
 

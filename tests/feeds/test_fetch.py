@@ -1,6 +1,7 @@
 """Downloads, against real servers on loopback."""
 
 import datetime as dt
+import gzip
 import logging
 import time
 
@@ -172,3 +173,39 @@ def test_each_missed_day_is_fetched_and_loaded(local, web):
         local.now = dt.datetime(2025, 3, day, 7, tzinfo=dt.UTC)
         local.run()
     assert local.rows() == [(dt.date(2025, 3, day),) for day in (3, 4, 5)]
+
+
+def fetching(site, url, **load):
+    steps = [{"fetch": {"url": url, "to": "in/a.csv"}}, {"load": {"table": "t", **load}}]
+    site.define({"f": {"steps": steps}})
+
+
+def test_every_member_of_a_gzip_is_kept_and_half_of_one_is_not(local, web, no_pauses):
+    members, packed = (
+        gzip.compress(b"id\n1\n") + gzip.compress(b"2\n"),
+        {"Content-Encoding": "gzip"},
+    )
+    fetching(local, web.serve("/a", (200, members[:-6], packed)))
+    assert "cut short" in local.trouble("f")
+    web.serve("/a", (200, members, packed))
+    local.run("f")
+    assert local.rows() == [(1,), (2,)]
+
+
+def test_a_file_that_is_being_prepared_is_asked_for_again(local, web, no_pauses):
+    fetching(local, web.serve("/a", (202, "", {"Retry-After": 1}), "id\n1\n"))
+    local.run("f")
+    assert local.rows() == [(1,)]
+
+
+def test_a_secret_that_a_server_echoes_is_neither_told_nor_stored(local, web, monkeypatch):
+    monkeypatch.setenv("KEY", "sk9f3a7c")
+    fetching(local, web.serve("/a", "n\nsk9f3a7c\n") + "?k=${KEY}", columns={"n": "INT64"})
+    assert '"${KEY}"' in local.trouble("f")
+    assert "sk9f3a7c" not in str(local.rows("SELECT detail FROM bqfeed_state.ledger"))
+
+
+def test_a_key_in_a_one_off_address_is_neither_told_nor_stored(local, web):
+    said = local.cli("load", f"{web.url}/missing.csv?api_key=sk9f3a7c", "t")
+    stored = local.rows("SELECT detail FROM bqfeed_state.ledger")
+    assert "api_key=***" in said.err and "sk9f3a7c" not in f"{said}{stored}"

@@ -5,6 +5,8 @@ import resource
 import signal
 import time
 
+import duckdb
+
 ROWS = 20_000
 
 
@@ -42,6 +44,16 @@ def test_a_command_waits_for_the_warehouse_and_can_be_stopped(local):
         assert (stopped.communicate()[1].startswith("Stopped."), stopped.returncode) == (True, 130)
     assert waiting.wait() == 0
     assert local.rows("SELECT COUNT(*) FROM t") == [(ROWS,)]
+
+
+def test_a_run_waits_for_a_program_that_has_the_warehouse_open(local):
+    local.loader()
+    local.deliver("in/a.csv", "id\n1\n")
+    local.land("in/b.csv", "id\n2\n")
+    with duckdb.connect(local.folder / ".bqfeed/warehouse.duckdb", read_only=True):
+        run = local.start("run")
+        assert "Waiting for another program" in run.stderr.readline()
+    assert run.wait() == 0 and local.rows() == [(1,), (2,)]
 
 
 def test_a_full_disk_is_a_message_and_loses_nothing(local):

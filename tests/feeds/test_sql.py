@@ -275,7 +275,7 @@ def test_a_check_holds_the_file_until_it_is_corrected(site, checks, words):
     assert message.startswith("in/bad.csv") and words in message
     assert site.rows("SELECT COUNT(*) FROM t") == [(4,)]
     if not site.is_cloud:
-        site.deliver("in/bad.csv", good)
+        site.deliver("in/bad.csv", good.replace("\n", "\n1", 4))
 
 
 @pytest.mark.parametrize(

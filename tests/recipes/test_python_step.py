@@ -3,6 +3,7 @@
 import datetime as dt
 import textwrap
 from decimal import Decimal
+from uuid import UUID
 
 import pyarrow as pa
 import pytest
@@ -194,3 +195,21 @@ def test_a_wrong_call_is_found_before_anything_runs(local, code, call, said):
     calling(local, code, call=call)
     result = local.cli("check")
     assert result.status == 2 and said in result.err
+
+
+def test_values_of_several_python_types_lose_nothing(local):
+    code = """
+        import datetime as dt, uuid
+        def change(batch):
+            days = [dt.date(2025, 3, 3), dt.datetime(2025, 3, 3, 9, 30)]
+            return [{"id": uuid.UUID(int=5), "due": due, "more": [{"at": due}]} for due in days]
+        """
+    calling(local, code)
+    local.run("f")
+    late = dt.datetime(2025, 3, 3, 9, 30)
+    assert local.rows("SELECT * FROM t")[1] == (str(UUID(int=5)), late, [{"at": late}])
+
+
+def test_a_cancelled_task_fails_only_its_step(local):
+    calling(local, "import asyncio\ndef change(batch): raise asyncio.CancelledError")
+    assert "CancelledError" in local.trouble("f")

@@ -144,6 +144,9 @@ class BucketStore:
             checksum.add(self.read(blob, start, min(start + _CHUNK, length)))
         return str(checksum)
 
+    def is_being_written(self, blob: Blob) -> bool:
+        return False  # an object appears whole
+
     def put(self, path: str, chunks: Iterable[bytes]) -> Blob:
         checksum, head = _Checksum(), bytearray()
         rest = map(checksum.add, chunks)

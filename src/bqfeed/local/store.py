@@ -14,6 +14,7 @@ from typing import BinaryIO
 import xxhash
 
 from bqfeed.errors import Conflict, DataError
+from bqfeed.local.open_files import is_open_for_writing
 from bqfeed.ports import DRAFTS, Blob, draft_path
 
 _CHUNK = 128 << 10
@@ -94,6 +95,9 @@ class FolderStore:
                 checksum.update(chunk)
                 left -= len(chunk)
         return checksum.hexdigest()
+
+    def is_being_written(self, blob: Blob) -> bool:
+        return bool(is_open_for_writing(bytes(self.on_disk(blob.path))))
 
     def put(self, path: str, chunks: Iterable[bytes]) -> Blob:
         draft, checksum = self._draft(), xxhash.xxh3_128()

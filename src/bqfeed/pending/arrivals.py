@@ -3,6 +3,7 @@
 import os
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
@@ -10,6 +11,7 @@ from bqfeed.names import match_path, matching_files
 from bqfeed.patterns import Pattern, Value, Values, rank
 from bqfeed.pending.causes import FILE_VARIABLE, Cause
 from bqfeed.pending.scene import Scene
+from bqfeed.pending.work import Verdict
 from bqfeed.ports import Blob
 from bqfeed.spec.models import Load
 from bqfeed.spec.resolved import Step
@@ -20,6 +22,8 @@ _DATA_EXTENSIONS = (
 )
 # For more patterns than this, one listing serves all.
 _MOST_LISTINGS = 3
+# In seconds. When a whole folder is copied, its marker may come a moment before its files.
+_MARKER_LEEWAY = 1
 
 
 class Arrival(Struct):
@@ -29,6 +33,8 @@ class Arrival(Struct):
     rank: str
     delivery: str
     digest: str = ""
+    # Why it must not be loaded yet, if it must not.
+    wait: Verdict | None = None
 
 
 class Finder:
@@ -62,7 +68,9 @@ class Finder:
     def find(self, causes: Sequence[Cause], *, is_whole: bool) -> list[list[Arrival]]:
         """For each cause. `is_whole` says that they are all of the trigger's files."""
         if not self._step.takes_trigger:
-            return self._listed([cause.values for cause in causes])
+            listed = self._listed([cause.values for cause in causes])
+            self._await_markers(causes, listed)
+            return listed
         own = [[self._arrival(c.blob, c.values)] if c.blob else [] for c in causes]
         mode = self._role.mode
         if is_whole or self._pattern.is_literal:
@@ -81,6 +89,24 @@ class Finder:
             named = causes[at].values.get(FILE_VARIABLE)
             own[at] = [arrival for arrival in found if named in (None, arrival.blob.path)]
         return own
+
+    def _await_markers(self, causes: Sequence[Cause], found: list[list[Arrival]]) -> None:
+        """A file that is newer than its every marker is of a delivery that is not complete."""
+        steps = self._feed.steps
+        if self._role.sources or any(step.takes_trigger for step in steps):
+            return
+        is_tied, newest = bool(self._step.uses), dict[str, Blob]()
+        markers = ((c.blob, own) for c, own in zip(causes, found, strict=True) if c.blob)
+        for marker, arrivals in sorted(markers, key=lambda pair: pair[0].modified):
+            folder = marker.path.rpartition("/")[0] + "/"
+            if self._is_marker(marker):
+                own = (a.blob.path for a in arrivals if is_tied or a.blob.path.startswith(folder))
+                newest |= dict.fromkeys(own, marker)
+        for arrival in chain(*found):
+            last = newest.get(arrival.blob.path)
+            if last and arrival.blob.modified > last.modified + _MARKER_LEEWAY:
+                reason = f"It is newer than {last.path}, and waits until that is written again."
+                arrival.wait = Verdict("waiting", reason)
 
     def _listed(self, fillings: Sequence[Values]) -> list[list[Arrival]]:
         """The files that match once each of these is filled in."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from bqfeed.errors import Error
+from bqfeed.errors import DataError, Error
 from bqfeed.ledger.records import Answer, Facts, LoadedFile, Record
 from bqfeed.ledger.scope import Scope
 from bqfeed.patterns import Values, rank
@@ -92,11 +92,7 @@ class FilePlan(Plan):
             try:
                 groups.setdefault(self._table_for(arrival.values), []).append(arrival)
             except Error as error:
-                error.location = path = arrival.blob.path
-                work = Work(self.step.key, path, str(self._table), arrival.values, "", {})
-                verdict = self.scene.judge(work, None, Setting())
-                problem = Problem.of(error, self.step.location)
-                self.nameless[path] = Entry(work, verdict, "failed", problem, self.run.id)
+                self.nameless[arrival.blob.path] = self._nameless(arrival, error)
         tables = self.run.tables(self._table, groups)
         latest = max(groups, key=lambda name: [a.delivery for a in groups[name][-1:]], default=None)
         # A path that values use in turn holds a past slot's file only if that was brought back.
@@ -108,6 +104,19 @@ class FilePlan(Plan):
             is_latest = name == latest and (self._table.is_literal or self._has_greatest(is_whole))
             share.judge(Terms(is_latest, self._is_wanted, _NEXT_SLOT if is_resting else None))
             self.entries += share.entries.values()
+
+    def _nameless(self, arrival: Arrival, error: Error) -> Entry:
+        """Only its name is at fault, so it is held whatever it holds, until it is skipped."""
+        path, target = arrival.blob.path, self._member.target
+        work = Work(target, path, str(self._table), arrival.values, "", {})
+        record = self.run.ledger.latest(Answer, target, path)
+        past = record and Past(record.outcome, record.run, record.time, {})
+        entry = Entry(work, self.scene.judge(work, past, Setting()), blob=arrival.blob)
+        hint = f"{error.hint} Rename the file."
+        entry.problem = Problem.of(DataError(error.message, path=path, hint=hint))
+        if record and record.outcome == "held":
+            entry.trouble, entry.run = "held", record.run
+        return entry
 
     def _has_greatest(self, is_whole: bool) -> bool:
         return is_whole and not self.role.takes_turns
@@ -256,8 +265,6 @@ class FilePlan(Plan):
     def accepted(self, entry: Entry) -> list[Record[Facts]]:
         if entry.blob and (share := self._share_for(entry.work.values)):
             return share.accepted(entry)
-        if entry.work.part in self.nameless:
-            return []
         facts = Answer(definition=self._member.facts.definition, destination=entry.work.output)
         return [self.run.record(self.step, self._member.target, entry.work.part, facts, "skipped")]
 

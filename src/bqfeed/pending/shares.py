@@ -19,6 +19,8 @@ from bqfeed.schema import Table, TableName
 from bqfeed.writing.memory import memory_item, memory_of, remember
 from bqfeed.writing.watches import head_item
 
+_STILL_OPEN = Verdict("waiting", "A program still has it open for writing.")
+
 
 class Terms(Struct, frozen=True):
     """What holds for all of a share's files."""
@@ -73,6 +75,9 @@ class Share:
     def judge(self, terms: Terms) -> None:
         for arrival in self.arrivals:
             known = self._run.ledger.latest(LoadedFile, self.target, arrival.blob.path)
+            is_touched = not known or known.facts.version != arrival.blob.version
+            if is_touched and self._run.store.is_being_written(arrival.blob):
+                arrival.wait = _STILL_OPEN
             try:
                 arrival.digest = arrival.digest or digest_of(arrival.blob, known, self._run.store)
             except Conflict:
@@ -87,12 +92,13 @@ class Share:
         self.notes, entries, is_claimed = [], [], False
         plain = Setting(blocker=blocker, pause=terms.pause)
         # From the greatest down, since one that the table has or is to have outranks the rest.
+        waits = {arrival.delivery: arrival.wait for arrival in self.arrivals if arrival.wait}
         for delivery, files in groupby(reversed(self.arrivals), lambda arrival: arrival.delivery):
-            setting = plain
+            setting = replace(plain, blocker=waits[delivery]) if delivery in waits else plain
             if self._mode.overwrites:
                 is_lesser = delivery < self.top and not self._plan.role.is_needed
                 setting = replace(
-                    plain,
+                    setting,
                     is_outranked=is_claimed or is_lesser,
                     is_latest=terms.is_latest and delivery == self.top,
                     is_wanted=terms.is_wanted and delivery != self.holder,

@@ -34,6 +34,8 @@ _QUICK_RECORD_BYTES = 1 << 20
 class JsonSource(Source):
     """Its first records propose a shape. The quick route fails at a record that has another."""
 
+    is_sparse = True
+
     def __init__(
         self, contents: Contents, options: Load, known: tuple[Field, ...], engine: Engine
     ) -> None:

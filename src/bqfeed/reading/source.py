@@ -38,6 +38,8 @@ class Source(ABC):
     usual_decimal = "."
     # What its positions count.
     unit = "line"
+    # Whether a column may be left out merely because none of the rows has a value for it.
+    is_sparse = False
 
     def __init__(self, contents: Contents, options: Load) -> None:
         self.contents = contents

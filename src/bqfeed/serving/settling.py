@@ -1,8 +1,6 @@
 """Keeps a file out of every run's sight until its writer has finished with it."""
 
 import os
-import signal
-import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from bqfeed.local.open_files import is_open_for_writing
 from bqfeed.ports import PRIVATE, Blob, Store
 
 # Some programs close a file and open it again at once.
@@ -18,30 +17,6 @@ AFTER_CLOSE = 0.05
 _LOOK_AGAIN = 0.5
 # How long a file that was written and never closed is waited for, if the system cannot say.
 _PATIENCE = 600
-
-
-def is_open_for_writing(path: bytes) -> bool | None:
-    """None if it cannot be known: off Linux, on some network disks, or for another user's file."""
-    if sys.platform != "linux":
-        return None
-    import fcntl
-
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except OSError:
-        return None
-    try:
-        # Linux refuses a read lease while anyone may write. A writer that comes in this instant
-        # has us signalled, and SIGURG, unlike the default, is ignored.
-        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except BlockingIOError:
-        return True
-    except OSError:
-        return None
-    finally:
-        os.close(descriptor)
-    return False
 
 
 @dataclass
@@ -173,6 +148,9 @@ class SettledStore:
 
     def digest(self, blob: Blob, length: int | None = None) -> str:
         return self._store.digest(blob, length)
+
+    def is_being_written(self, blob: Blob) -> bool:
+        return False
 
     def delete(self, path: str) -> None:
         self._store.delete(path)

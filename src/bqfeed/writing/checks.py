@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from bqfeed.columns.own import ROWS
 from bqfeed.errors import Error, suggest
 from bqfeed.headers import key_of
-from bqfeed.ports import Parameters, Warehouse
-from bqfeed.schema import Field
+from bqfeed.ports import FILE, Parameters, Warehouse
+from bqfeed.schema import Field, find
 from bqfeed.spec.models import Checks
+from bqfeed.writing.modes.mode import Change
+from bqfeed.writing.target import Target
 
 _EXAMPLES = 3
 _UNIT = "_bqfeed_unit"
@@ -93,3 +96,39 @@ def failed_checks(
             f"{text if heading in text else f'{text} {heading}'.strip()}\n    {example}"
         )
     return failures
+
+
+def repeated_keys(target: Target, change: Change, warehouse: Warehouse) -> dict[int, str]:
+    """For `unique` in an append: the files that repeat a key of the table's or an earlier file's.
+
+    One that clashes with a file that is named here is left out, since it may then be free.
+    """
+    checks, dialect, table = target.options.checks, warehouse.dialect, target.table
+    assert checks
+    names = [change.name_of(name, "unique") for name in checks.unique]
+    quoted = list(map(dialect.name, names))
+    key = dialect.to_json(dialect.struct(zip(names, quoted, strict=True)))
+    filled = " AND ".join(f"{name} IS NOT NULL" for name in quoted)
+    keys = f"SELECT {FILE}, {key} AS _bqfeed_key FROM {change.staged.sql} WHERE {filled}"
+    if table and target.has_rows and all(find(table.fields, name) for name in names):
+        fields = (field for name in names if (field := find(change.plan.fields, name)))
+        typed = ((f.name, f"CAST({dialect.name(f.name)} AS {dialect.type(f)})") for f in fields)
+        stays = "TRUE"
+        if labels := [earlier.label for earlier in change.earlier]:
+            stays = f"COALESCE({target.source_column}, '') NOT IN ({dialect.texts(labels)})"
+        keys += f""" UNION ALL
+            SELECT -1, {dialect.to_json(dialect.struct(typed))}
+            FROM {dialect.table(table.name)} AS {ROWS}
+            WHERE {filled} AND {stays} AND {dialect.any_row(table, ROWS)}"""
+    found: list[Any] = warehouse.select(f"""
+        SELECT {FILE}, MIN(_bqfeed_first), COUNT(*), MIN(_bqfeed_key) FROM (
+            SELECT *, MIN({FILE}) OVER (PARTITION BY _bqfeed_key) AS _bqfeed_first
+            FROM ({keys}) AS all_keys) AS ranked
+        WHERE _bqfeed_first < {FILE} GROUP BY {FILE} ORDER BY {FILE}""")
+    named = {number for number, *_ in found}
+    return {
+        number: f"The check unique {', '.join(checks.unique)} fails for {count:,}"
+        f" row{'s' * (count > 1)}, whose values another file or the table has:\n    {example}"
+        for number, first, count, example in found
+        if first not in named
+    }

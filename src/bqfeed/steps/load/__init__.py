@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from bqfeed.errors import Conflict, DataError, Error, TransientError
-from bqfeed.ledger.records import Facts, LoadedFile, Memory, Record
+from bqfeed.ledger.records import Answer, Facts, LoadedFile, Memory, Record
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.files import FilePlan
 from bqfeed.pending.scene import Plan
@@ -18,7 +18,7 @@ from bqfeed.spec.resolved import Step
 from bqfeed.steps.kind import Kind
 from bqfeed.steps.load.file_writing import Loaded, write_files
 from bqfeed.steps.load.rebuilding import is_rebuilt
-from bqfeed.steps.load.rewrites import Treatment, doubt, treatment_of
+from bqfeed.steps.load.rewrites import Treatment, check_date, doubt, treatment_of
 from bqfeed.writing.modes import mode_of
 from bqfeed.writing.target import Target
 
@@ -30,8 +30,12 @@ class LoadStep(Kind):
 
     def carry_out(self, plan: Plan) -> None:
         assert isinstance(plan, FilePlan)
-        for entry in plan.nameless.values():
-            self.run.tell(self.step, "failed", problems=[entry.problem])
+        if new := [entry for entry in plan.nameless.values() if entry.verdict.kind == "due"]:
+            self.run.ledger.add(
+                self.run.record(self.step, *entry.work.id, Answer(problem=entry.problem), "held")
+                for entry in new
+            )
+            self.run.tell(self.step, "held", files=len(new), problems=[e.problem for e in new])
         for share in plan.shares.values():
             entries = share.entries.values()
             if share.notes or any(e.verdict.kind == "due" or e.verdict.is_news for e in entries):
@@ -132,6 +136,8 @@ class _TableLoad:
                 if (last.facts.is_doubtful if last else is_old) and not self._is_asked(path):
                     self._doubtful.add(path)
                     raise doubt(arrival, target)
+                if not (self._mode.accumulates or share.loaded(path) or self._is_asked(path)):
+                    check_date(arrival, self._run.now.date())
                 treatments[path] = treatment_of(arrival, share, target, self._run.store)
             except DataError as error:
                 held[path] = error

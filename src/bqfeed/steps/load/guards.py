@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bqfeed.errors import DataError
+from bqfeed.errors import DataError, QueryError
 from bqfeed.functions import install_functions
 from bqfeed.headers import key_of
 from bqfeed.pending.arrivals import Arrival
@@ -11,7 +11,8 @@ from bqfeed.reading.batch import Batch
 from bqfeed.run import Run
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load
-from bqfeed.writing.checks import failed_checks
+from bqfeed.steps.load.column_guards import error_documents, vanished_columns
+from bqfeed.writing.checks import failed_checks, repeated_keys
 from bqfeed.writing.modes.merge import blanking_files, tied_files
 from bqfeed.writing.modes.mode import Change
 from bqfeed.writing.target import Target
@@ -26,7 +27,10 @@ class Guards:
     def object_to(self, change: Change | None, *, may_shrink: bool) -> bool:
         """Whether files were set aside, so that the rest must be staged again."""
         return (not may_shrink and self._check_size(change)) or bool(
-            change and (self._check_merge(change) or self._check_rows(change))
+            change
+            and (
+                self._check_columns(change) or self._check_merge(change) or self._check_rows(change)
+            )
         )
 
     def _hold(self, number: int, message: str, hint: str) -> None:
@@ -56,6 +60,16 @@ class Guards:
             next(iter(self._batch.entries)), message, "If that is right, add `allow_shrink: true`."
         )
         return True
+
+    def _check_columns(self, change: Change) -> bool:
+        target, files = self._target, self._batch.readable
+        objections = [
+            *error_documents(target, change, files),
+            *vanished_columns(target, change, files, self._run.warehouse),
+        ]
+        for objection in objections:
+            self._hold(*objection)
+        return bool(objections)
 
     def _check_merge(self, change: Change) -> bool:
         if not self._target.mode.is_keyed:
@@ -102,15 +116,35 @@ class Guards:
         starts = " ".join(
             f"WHEN {FILE} >= {first} THEN {first}" for first in reversed(firsts.values())
         )
-        failures = failed_checks(
-            self._options.checks,
-            f"(SELECT * FROM {change.staged.sql} WHERE NOT COALESCE({change.is_delete}, FALSE))",
-            change.plan.staged,
-            self._run.warehouse,
-            self._run.config.vars,
-            unit=FILE if len(firsts) == len(units) else f"CASE {starts} END",
-            counts=counts,
-        )
+        unit = FILE if len(firsts) == len(units) else f"CASE {starts} END"
+        failures = self._failed_checks(change, unit, counts)
+        if not failures and self._options.checks.unique and self._target.mode.accumulates:
+            failures = repeated_keys(self._target, change, self._run.warehouse)
         for number, message in failures.items():
             self._hold(number, message, "Correct the file, or the check.")
         return bool(failures)
+
+    def _failed_checks(self, change: Change, unit: str, counts: dict[int, int]) -> dict[int, str]:
+        """If a value makes a check's expression fail, halving the files finds whose it is."""
+        checks, numbers = self._options.checks, sorted(counts)
+        assert checks
+        own = f"{unit} BETWEEN {numbers[0]} AND {numbers[-1]}" if numbers else "FALSE"
+        rows = f"""(
+            SELECT * FROM {change.staged.sql}
+            WHERE {own} AND NOT COALESCE({change.is_delete}, FALSE))"""
+        fields, run = change.plan.staged, self._run
+        try:
+            return failed_checks(
+                checks, rows, fields, run.warehouse, run.config.vars, unit=unit, counts=counts
+            )
+        except QueryError as error:
+            if not numbers:  # it fails on no rows at all, so the check itself is at fault
+                raise
+            if len(numbers) == 1:
+                self._failed_checks(change, unit, {})
+                return {numbers[0]: f"A check cannot be worked out for its rows: {error.message}"}
+        middle = len(numbers) // 2
+        halves = ({n: counts[n] for n in half} for half in (numbers[:middle], numbers[middle:]))
+        return {
+            n: why for half in halves for n, why in self._failed_checks(change, unit, half).items()
+        }

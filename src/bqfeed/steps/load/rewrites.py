@@ -1,14 +1,19 @@
 """What a file's past means for loading it now."""
 
+import datetime as dt
 import io
+import shlex
 from typing import NamedTuple
 
 from bqfeed.errors import DataError
 from bqfeed.ledger.records import LoadedFile, Record
 from bqfeed.pending.arrivals import Arrival
+from bqfeed.pending.planner import day_of
 from bqfeed.pending.shares import Share
 from bqfeed.ports import Blob, Store
 from bqfeed.writing.target import Target
+
+_FURTHEST_AHEAD = dt.timedelta(days=366)
 
 
 class Treatment(NamedTuple):
@@ -75,6 +80,17 @@ def _whole_lines(blob: Blob, size: int, store: Store) -> int | None:
                 return count if len(line.rstrip("\r\n")) <= size else None
             size -= len(line)
     return None if size else 0
+
+
+def check_date(arrival: Arrival, today: dt.date) -> None:
+    """Where the later name wins, a mistyped year would beat every file to come."""
+    if (day := day_of(arrival.values)) and day > today + _FURTHEST_AHEAD:
+        path = arrival.blob.path
+        raise DataError(
+            f"Its name says {day}, which is over a year ahead. No later file could replace it.",
+            path=path,
+            hint=f"Correct its name. If the date is right, run `bqfeed retry {shlex.quote(path)}`.",
+        )
 
 
 def doubt(arrival: Arrival, target: Target) -> DataError:
