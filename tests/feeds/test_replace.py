@@ -84,7 +84,8 @@ def test_another_pattern_takes_the_table_over(local):
         assert local.rows("SELECT * FROM t") == [(name,)]
 
 
-def test_a_marker_makes_its_folder_one_delivery(site):
+def test_a_marker_makes_its_folder_one_delivery(site, monkeypatch):
+    monkeypatch.setattr("bqfeed.pending.arrivals._MARKER_LEEWAY", 0)
     load = {"from": "in/{day:%Y%m%d}/*", "table": "t", "mode": "replace", "files": "all"}
     site.define({"f": {"trigger": {"file": "in/{day:%Y%m%d}/_SUCCESS"}, "steps": [{"load": load}]}})
     site.deliver("in/20250301/part-1.csv", "id\n1\n")

@@ -75,7 +75,8 @@ def test_where_open_files_cannot_be_seen_only_a_quiet_or_renamed_file_is_taken(l
 
 
 @linux_only
-def test_a_part_that_is_finished_after_its_marker_is_still_loaded(local):
+def test_a_part_that_is_finished_after_its_marker_is_still_loaded(local, monkeypatch):
+    monkeypatch.setattr("bqfeed.pending.arrivals._MARKER_LEEWAY", 600)
     local.loader("in/{batch}/_SUCCESS", **{"from": "in/{batch}/*.csv"})
     local.write("in/1/a.csv", "id\n1\n")
     with serving(local, settle=0.05) as daemon:

@@ -76,6 +76,9 @@ class Share:
         for arrival in self.arrivals:
             known = self._run.ledger.latest(LoadedFile, self.target, arrival.blob.path)
             is_touched = not known or known.facts.version != arrival.blob.version
+            # A marker holds back what is new, but not the correction of a file that is held.
+            if not is_touched or (known and known.outcome in TROUBLED):
+                arrival.wait = None
             if is_touched and self._run.store.is_being_written(arrival.blob):
                 arrival.wait = _STILL_OPEN
             try:
