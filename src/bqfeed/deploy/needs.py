@@ -11,7 +11,7 @@ from bqfeed.pending.lineage import Lineage
 from bqfeed.project import Project
 from bqfeed.schema import TableName
 from bqfeed.spec.resolved import Feed, Step
-from bqfeed.spec.secrets import secret_names
+from bqfeed.spec.secrets import secret_names, secrets_in
 from bqfeed.sqltext.references import references
 
 
@@ -81,17 +81,16 @@ class Needs:
         return dataset.is_public or any(self._dataset_of(f"{name}.x") == dataset for name in polled)
 
     def _add_feed(self, feed: Feed) -> None:
-        feed_name = feed.name
         for pattern in feed.files:
             for bucket, start in self._places_of(pattern):
-                self.buckets_read[bucket].append(f"{feed_name} watches {pattern}")
+                self.buckets_read[bucket].append(f"{feed.name} watches {pattern}")
                 self.watched_files[bucket].add(start)
         for pattern in feed.tables:
             dataset = self._dataset_of(pattern.prefix)
-            self.datasets_read[dataset].append(f"{feed_name} watches {pattern}")
+            self.datasets_read[dataset].append(f"{feed.name} watches {pattern}")
             self.watched_tables[dataset].append(split_table(pattern, self.config.dataset)[1])
-        for webhook in feed.options.notify:
-            self._add_secrets(webhook, f"{feed_name} notifies with it")
+        for name in secrets_in(" ".join(feed.options.notify)):
+            self.secrets[name].append(f"{feed.name} notifies with it")
         for step in feed.steps:
             self._add_step(step)
 
@@ -111,10 +110,6 @@ class Needs:
         use = "fetches with it" if step.url else "gives it to Python"
         for name in secret_names(step):
             self.secrets[name].append(f"{feed} {use}")
-
-    def _add_secrets(self, text: str, reason: str) -> None:
-        for name in re.findall(r"\$\{(\w+)\}", text):
-            self.secrets[name].append(reason)
 
     def _add_sql(self, sql: str, user: str) -> None:
         uses = references(sql)

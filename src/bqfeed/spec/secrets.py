@@ -18,11 +18,15 @@ from bqfeed.spec.resolved import Step
 _NAME = r"\$\{(\w+)\}"
 
 
+def secrets_in(text: str) -> list[str]:
+    return re.findall(_NAME, text)
+
+
 def secret_names(step: Step) -> list[str]:
     options = step.options
     if isinstance(options, Fetch) and step.url:
         in_url = [part.name for part in step.url.parts if isinstance(part, Secret)]
-        return in_url + re.findall(_NAME, " ".join(options.headers.values()))
+        return in_url + secrets_in(" ".join(options.headers.values()))
     return list(options.secrets) if isinstance(options, Python) else []
 
 
