@@ -1,10 +1,16 @@
 """Every failure that bqfeed reports. An exception's type says whether trying again can help."""
 
+from __future__ import annotations
+
 import errno
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from bqfeed.masking import masked
+
+if TYPE_CHECKING:
+    from bqfeed.remedies import Hint
 
 SYSTEM_HINTS = {
     **dict.fromkeys(
@@ -20,13 +26,16 @@ SYSTEM_HINTS = {
 class Error(Exception):
     """What went wrong, where, and what to do about it."""
 
-    def __init__(self, message: str, *, location: str = "", hint: str = "") -> None:
-        self.message, self.location, self.hint = masked(message), location, masked(hint)
+    def __init__(self, message: str, *, location: str = "", hint: Hint = "") -> None:
+        advice = [hint] if isinstance(hint, str) else hint
+        self.message, self.location = masked(message), location
+        self.hint = masked(" ".join(each for each in advice if each and isinstance(each, str)))
+        self.remedies = tuple(each for each in advice if not isinstance(each, str))
         super().__init__(self.message)
 
     def __str__(self) -> str:
         text = f"{self.location}  {self.message}" if self.location else self.message
-        return f"{text}\n  {self.hint}" if self.hint else text
+        return "\n  ".join(map(str, filter(None, (text, self.hint, *self.remedies))))
 
 
 class ConfigError(Error):
@@ -44,11 +53,13 @@ class InvalidProject(ConfigError):
 class DataError(Error):
     """Rows cannot be stored as they are. Their file is held until it or its step changes."""
 
-    def __init__(self, message: str, *, path: str = "", line: int = 0, hint: str = "") -> None:
+    def __init__(self, message: str, *, path: str = "", line: int = 0, hint: Hint = "") -> None:
         location = f"{path}, line {line}" if line else path
         super().__init__(message, location=location, hint=hint)
         self.path = path
         self.line = line
+        # The file's next few faults, each with its place.
+        self.others: tuple[str, ...] = ()
 
 
 class QueryError(Error):

@@ -6,8 +6,10 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bqfeed.errors import DataError, Error
+from bqfeed.remedies import Remedy
 
 Outcome = Literal[
     "done", "unchanged", "superseded", "skipped", "pending", "waiting", "outdated", "held", "failed"
@@ -21,19 +23,25 @@ class Problem(Struct, frozen=True, omit_defaults=True):
     # The data file, and its line, where the problem is in one.
     path: str = ""
     line: int = 0
+    # The file's next few faults.
+    others: tuple[str, ...] = ()
+    remedies: tuple[Remedy, ...] = ()
 
     @classmethod
     def of(cls, error: Error, location: str = "") -> "Problem":
+        problem = cls(error.message, error.location, error.hint, remedies=error.remedies)
         if isinstance(error, DataError):
-            return cls(
-                error.message, error.location or location, error.hint, error.path, error.line
+            place = error.location or location
+            return replace(
+                problem, location=place, path=error.path, line=error.line, others=error.others
             )
         if error.location.startswith("feeds.yaml:"):
-            location = ""
-        return cls(error.message, ", ".join(filter(None, (location, error.location))), error.hint)
+            return problem
+        return replace(problem, location=", ".join(filter(None, (location, error.location))))
 
     def __str__(self) -> str:
-        return str(Error(self.message, location=self.location, hint=self.hint))
+        message = "\n  ".join((self.message, *self.others))
+        return str(Error(message, location=self.location, hint=[self.hint, *self.remedies]))
 
 
 class StepResult(Struct, kw_only=True):

@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import os
 import random
+import shlex
 import time
 from collections.abc import Callable, Iterable
 from itertools import count
@@ -11,6 +12,7 @@ from time import sleep
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bqfeed.errors import Conflict, Error, OutOfMemory, TransientError
 from bqfeed.ledger import Ledger
@@ -100,8 +102,20 @@ class Run:
         result = StepResult(
             feed=step.feed, step=step.name, outcome=outcome, seconds=round(seconds, 3), **facts
         )
+        result.problems = [self.placed(problem, step) for problem in result.problems]
         self.report.results.append(result)
         self.observer.result(result)
+
+    def placed(self, problem: Problem, step: Step) -> Problem:
+        """With remedies for this environment, and for the step where it stands today."""
+        env = "" if self.config.env == "local" else f" --env {shlex.quote(self.config.env)}"
+        remedies = (
+            replace(each, place=step.location)
+            if each.edit
+            else replace(each, command=each.command + env)
+            for each in problem.remedies
+        )
+        return replace(problem, remedies=tuple(remedies))
 
     def tell_failure(self, step: Step, error: Error, **facts: Any) -> None:
         problems = [Problem.of(error, step.location)]

@@ -91,8 +91,8 @@ def test_a_column_that_is_gone_for_good_has_a_way_out(local):
     local.loader("in/a.csv", mode="replace")
     local.deliver("in/a.csv", "id,qty,note\n1,5,\n")
     local.deliver("in/a.csv", "id,qty\n1,6\n")
-    assert "ALTER TABLE main.t DROP COLUMN qty" in local.refuse("in/a.csv", "id\n2\n")
-    local.project.query("ALTER TABLE main.t DROP COLUMN qty")
+    assert "ALTER TABLE `main.t` DROP COLUMN `qty`" in local.refuse("in/a.csv", "id\n2\n")
+    local.project.query("ALTER TABLE `main.t` DROP COLUMN `qty`")
     local.run()
     assert local.rows("SELECT id FROM t") == [(2,)]
 

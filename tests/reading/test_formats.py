@@ -126,7 +126,7 @@ def test_a_key_on_the_last_of_many_lines_is_kept(read):
             "which BigQuery does not have",
         ),
         ("a.avro", avro({"a": "long"}, [{"a": n} for n in range(1000)])[:-200], "cut short"),
-        ("a.xlsx", xlsx(one=[["a"], [1]], two=[["b"], [2]]), "Choose one with `sheet`"),
+        ("a.xlsx", xlsx(one=[["a"], [1]], two=[["b"], [2]]), "add `sheet: two`"),
         ("a.xlsx", xlsx(one=[["a"], [1]])[:-50], "cut short"),
         ("a.xlsx", xlsx(one=[["a", "b"], *[[1, 2]] * 200, [1, 2, 3]]), "row 202"),
     ],

@@ -15,6 +15,7 @@ from bqfeed.columns.scalar_types import ScalarTypes, Unfit
 from bqfeed.columns.untyped import EMPTY
 from bqfeed.errors import Error, suggest
 from bqfeed.headers import key_of
+from bqfeed.remedies import Hint, adding
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load, Writes
 
@@ -32,6 +33,8 @@ class Destination(Protocol):
     required: dict[str, str]
     needed: set[str]
     reserved: set[str]
+    # Keys of the columns that text would make useless, such as a sequence.
+    typed: set[str]
 
     @property
     def stored(self) -> tuple[Field, ...]:
@@ -107,7 +110,7 @@ class ColumnPlanner:
             )
             raise Error(message, hint="Write to a new table, or drop this one.") from None
 
-    def _offer(self, fields: tuple[Field, ...], inputs: list[Input]) -> tuple[str, str] | None:
+    def _offer(self, fields: tuple[Field, ...], inputs: list[Input]) -> tuple[str, Hint] | None:
         try:
             for field in fields:
                 self._root.member(field.name).offer(field, inputs)
@@ -121,7 +124,7 @@ class ColumnPlanner:
                 else "a single value or of mixed shape"
             )
             there = f"{fixed.type_text} in the table" if fixed else "something else in another file"
-            hint = (
+            hint: Hint = (
                 f"To keep any shape, give a new table `columns: {{{label.partition('.')[0]}:"
                 " JSON}`."
             )
@@ -133,7 +136,10 @@ class ColumnPlanner:
                     and not (candidate.stored or candidate.declared)
                     and self._has(fields, candidate.path)
                 ):
-                    hint = "Add it to `columns`, or set on_schema_change to add_columns or ignore."
+                    hint = (
+                        adding("To take new columns", on_schema_change="add_columns"),
+                        adding("To leave them out", on_schema_change="ignore"),
+                    )
                     return f'Column "{candidate.label}" is new, and on_schema_change is fail.', hint
         return None
 
@@ -142,7 +148,7 @@ class ColumnPlanner:
             key_of(f.name) == path[0] and self._has(f.fields, path[1:]) for f in fields
         )
 
-    def _problem_with(self, fields: tuple[Field, ...]) -> tuple[str, str] | None:
+    def _problem_with(self, fields: tuple[Field, ...]) -> tuple[str, Hint] | None:
         destination = self._destination
         names = {key_of(field.name): field.name for field in fields}
         expected = {key_of(field.name): field.name for field in destination.stored}
@@ -295,7 +301,11 @@ class ColumnPlanner:
         if settled := candidate.settled_type():
             return settled, dict.fromkeys(candidate.offered, Reading(Wanted(settled)))
         if kind is None:
-            return types.infer(candidate)
+            key = candidate.path[0]
+            is_strict = key in destination.typed or (
+                key in destination.required and types.lacks_values(candidate)
+            )
+            return types.infer_strictly(candidate) if is_strict else types.infer(candidate)
         may_widen = not candidate.declared and self._options.on_schema_change == "add_columns"
         return types.fit(
             candidate, kind, lambda type: may_widen and destination.keeps(candidate.path, type)

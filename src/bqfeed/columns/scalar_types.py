@@ -1,5 +1,6 @@
 """The type of one scalar, from the sorts of value that were seen in it."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -8,11 +9,16 @@ from bqfeed.columns.conventions import MARKS, ORDERS, Conventions, Evidence
 from bqfeed.columns.conversion import INFERRED, MISSING, Path, Reading, Seen, Wanted
 from bqfeed.columns.notations import DECLARED, FRACTIONAL, MOMENTS, NUMBERS, TYPED, Notation
 from bqfeed.columns.untyped import EMPTY, QUOTED
+from bqfeed.remedies import Hint, Remedy, adding
 
 _WIDER = {"INT64": ("FLOAT64", "NUMERIC"), "FLOAT64": ("NUMERIC",), "NUMERIC": ("FLOAT64",)}
 # Under these marks the notation is a whole number with a thousands mark.
 _GROUPED = {("point or thousands", ","), ("comma or thousands", ".")}
 _FRACTIONS = {"point", "comma", "exponent", "point or thousands", "comma or thousands"}
+# What people and programs write where they have no value.
+_NO_VALUE = re.compile(
+    r"[-\u2013\u2014?.]+|#?n[/.]?a\.?|nan|nil|none|null|\\N|unknown|missing|tbd", re.I
+)
 
 
 class Unfit(NamedTuple):
@@ -21,12 +27,14 @@ class Unfit(NamedTuple):
 
     input: Input
     message: str
-    hint: str = ""
+    hint: Hint = ""
     path: Path = ()
     reading: Reading | None = None
     example: str = ""
     # Ambiguous values are not bad ones, so max_bad_records does not let them go.
     is_rejectable: bool = True
+    # What to offer if many values are so. For a stray one it would do more harm than good.
+    retyping: Remedy | None = None
 
 
 class ScalarTypes:
@@ -101,6 +109,30 @@ class ScalarTypes:
         self.is_firm &= is_quoted or DECLARED in needs
         return "STRING", dict.fromkeys(candidate.offered, Reading(Wanted("STRING")))
 
+    def infer_strictly(self, candidate: Candidate) -> tuple[str, dict[Input, Reading]]:
+        """For a column that is of no use as text, where one input's stray value would make it so.
+
+        The others' type stands, as it would if they had come first.
+        """
+        type, readings = self.infer(candidate)
+        if type != "STRING" or QUOTED in candidate.offered.values():
+            return type, readings
+        self.is_firm &= len(candidate.offered) == 1
+        for kind in (kind for kind in INFERRED if kind.type != "STRING"):
+            for input in candidate.offered:
+                seens = self._seen(input, candidate)
+                misfits = self._misfits(input, candidate, kind, self._proof(seens))
+                if len(misfits) < len(seens) and all(
+                    _NO_VALUE.fullmatch(seens[s]) for s in misfits
+                ):
+                    return self.fit(candidate, kind, lambda _: True)
+        return type, readings
+
+    def lacks_values(self, candidate: Candidate) -> bool:
+        """Whether some input has a word such as N/A in the column."""
+        examples = (self._seen(input, candidate).values() for input in candidate.offered)
+        return any(_NO_VALUE.fullmatch(example) for each in examples for example in each)
+
     def _has_fractions(self, input: Input, candidate: Candidate) -> bool:
         """12.0 fits an INT64 column, but does not start one."""
         mark = self._convention(input, candidate, "FLOAT64")
@@ -141,19 +173,19 @@ class ScalarTypes:
         type = candidate.fixed.type if candidate.fixed else kind.type
         convention = self._convention(input, candidate, type)
         column = candidate.label
-        hint = f"Correct it, or retype the column with `columns: {{{column}: STRING}}`."
+        example = self._seen(input, candidate)[seen]
+        hint: Hint = "Correct it."
         if seen.notation in ORDERS and type in MOMENTS:
-            hint = (
-                f"Dates here are read {convention or 'in one order'}. Set `date_format` if that has"
-                " changed."
-            )
-        elif seen.notation not in self._notations and self._is_file:
-            hint += " If it means no value, add it to `null_values`."
+            hint = f"Dates here are read {convention or 'in one order'}.", *_date_orders(example)
+        elif example.isdigit() and type in NUMBERS and len(candidate.path) == 1:
+            hint = "Correct it.", adding("If the column holds codes", columns={column: "STRING"})
+        elif _NO_VALUE.fullmatch(example) and self._is_file:
+            hint = "Correct it.", adding("If it means no value", null_values=[example])
         message = f'Column "{column}" is {type}, which cannot hold "{{}}" as it is written.'
         reading = self._reading([input], candidate, kind, convention, proof, doubtful=True)
-        return Unfit(
-            input, message, hint, candidate.path, reading, self._seen(input, candidate)[seen]
-        )
+        label = "If the column is text from now on, and no query does sums or dates with it"
+        retyping = adding(label, columns={column: "STRING"}) if len(candidate.path) == 1 else None
+        return Unfit(input, message, hint, candidate.path, reading, example, retyping=retyping)
 
     def _readings(self, candidate: Candidate, kind: Wanted, proof: int) -> dict[Input, Reading]:
         """Inputs under one convention get one reading, so that they can share a scan."""
@@ -221,12 +253,24 @@ class ScalarTypes:
             ):
                 if reading.kind.type in MOMENTS:
                     doubt = "day first or month first"
-                    hint = 'Say which with `date_format: "%d/%m/%Y"` or `date_format: "%m/%d/%Y"`.'
+                    hint = _date_orders(example)
                 else:
                     doubt, mark = "a fraction or thousands", "." if "." in example else ","
-                    hint = f'Say which with `decimal: "{mark}"` or `thousands: "{mark}"`.'
+                    hint = [
+                        adding("For a fraction", decimal=mark),
+                        adding("For thousands", thousands=mark),
+                    ]
                 message = f'Column "{candidate.label}" reads two ways: "{{}}" may be {doubt}.'
                 self.unfits.append(
                     Unfit(input, message, hint, candidate.path, reading, example, False)
                 )
                 return
+
+
+def _date_orders(example: str) -> list[Remedy]:
+    mark = next((each for each in example if each in "/.-"), "/")
+    year = "%Y" if re.search(r"\d{4}", example) else "%y"
+    return [
+        adding("If the day is first", date_format=mark.join(("%d", "%m", year))),
+        adding("If the month is first", date_format=mark.join(("%m", "%d", year))),
+    ]

@@ -4,6 +4,8 @@ import datetime as dt
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
+from msgspec.structs import replace
+
 from bqfeed.ledger.records import Answer, LoadedFile, Part, Record, moment
 from bqfeed.ledger.table import LedgerTable
 from bqfeed.report import Outcome, StepResult
@@ -45,7 +47,10 @@ def _result(records: list[_Told]) -> StepResult:
         step=first.step,
         outcome=cast(Outcome, first.outcome),
         paths=[r.item for r in records if isinstance(r.facts, LoadedFile) or _is_of_file(r)],
-        problems=list(dict.fromkeys(r.facts.problem for r in records if r.facts.problem)),
+        # What is past is not to be mended from here.
+        problems=list(
+            dict.fromkeys(replace(p, remedies=()) for r in records if (p := r.facts.problem))
+        ),
         run=first.run,
         at=first.time,
     )

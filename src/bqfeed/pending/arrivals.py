@@ -27,6 +27,8 @@ _MARKER_LEEWAY = 1
 
 
 class Arrival(Struct):
+    # The path that it came under, and the file where it is now.
+    path: str
     blob: Blob
     values: Values
     # Its own place in the order of files, and its delivery's.
@@ -63,7 +65,7 @@ class Finder:
         return own, rank(shown) + turn if in_parts and self._files != "latest" else own
 
     def _arrival(self, blob: Blob, values: Values) -> Arrival:
-        return Arrival(blob, values, *self.ranks(blob.path, values))
+        return Arrival(blob.path, blob, values, *self.ranks(blob.path, values))
 
     def find(self, causes: Sequence[Cause], *, is_whole: bool) -> list[list[Arrival]]:
         """For each cause. `is_whole` says that they are all of the trigger's files."""
@@ -87,7 +89,7 @@ class Finder:
             partial, self._listed([causes[n].values for n in partial]), strict=True
         ):
             named = causes[at].values.get(FILE_VARIABLE)
-            own[at] = [arrival for arrival in found if named in (None, arrival.blob.path)]
+            own[at] = [arrival for arrival in found if named in (None, arrival.path)]
         return own
 
     def _await_markers(self, causes: Sequence[Cause], found: list[list[Arrival]]) -> None:
@@ -100,10 +102,10 @@ class Finder:
         for marker, arrivals in sorted(markers, key=lambda pair: pair[0].modified):
             folder = marker.path.rpartition("/")[0] + "/"
             if self._is_marker(marker):
-                own = (a.blob.path for a in arrivals if is_tied or a.blob.path.startswith(folder))
+                own = (a.path for a in arrivals if is_tied or a.path.startswith(folder))
                 newest |= dict.fromkeys(own, marker)
         for arrival in chain(*found):
-            last = newest.get(arrival.blob.path)
+            last = newest.get(arrival.path)
             if last and arrival.blob.modified > last.modified + _MARKER_LEEWAY:
                 reason = f"It is newer than {last.path}, and waits until that is written again."
                 arrival.wait = Verdict("waiting", reason)

@@ -63,7 +63,7 @@ class FilePlan(Plan):
         taken = [at for at, cause in enumerate(causes) if self._takes(cause)]
         found = self._finder.find([causes[at] for at in taken], is_whole=is_whole)
         self._found = dict(zip(taken, found, strict=True))
-        arrivals = {arrival.blob.path: arrival for group in found for arrival in group}
+        arrivals = {arrival.path: arrival for group in found for arrival in group}
         scope = files_scope(scene, step, causes)
         scope.items.update(arrivals)
         self.run.ledger.recall(scope)
@@ -92,7 +92,7 @@ class FilePlan(Plan):
             try:
                 groups.setdefault(self._table_for(arrival.values), []).append(arrival)
             except Error as error:
-                self.nameless[arrival.blob.path] = self._nameless(arrival, error)
+                self.nameless[arrival.path] = self._nameless(arrival, error)
         tables = self.run.tables(self._table, groups)
         latest = max(groups, key=lambda name: [a.delivery for a in groups[name][-1:]], default=None)
         # A path that values use in turn holds a past slot's file only if that was brought back.
@@ -107,7 +107,7 @@ class FilePlan(Plan):
 
     def _nameless(self, arrival: Arrival, error: Error) -> Entry:
         """Only its name is at fault, so it is held whatever it holds, until it is skipped."""
-        path, target = arrival.blob.path, self._member.target
+        path, target = arrival.path, self._member.target
         work = Work(target, path, str(self._table), arrival.values, "", {})
         record = self.run.ledger.latest(Answer, target, path)
         past = record and Past(record.outcome, record.run, record.time, {})
@@ -176,7 +176,7 @@ class FilePlan(Plan):
         return any(share.holder != share.top for share in self.shares.values())
 
     def _entry(self, arrival: Arrival) -> Entry | None:
-        share, path = self._share_for(arrival.values), arrival.blob.path
+        share, path = self._share_for(arrival.values), arrival.path
         return share.entries.get(path) if share else self.nameless.get(path)
 
     def onward(self) -> list[Cause]:
@@ -230,7 +230,7 @@ class FilePlan(Plan):
                 or (entry.verdict is _NEXT_SLOT and bool(share and share.table))
             )
             stops.append(stopping(self.step, entry) if entry and not is_aside else None)
-            if share and (loaded := share.loaded(arrival.blob.path)):
+            if share and (loaded := share.loaded(arrival.path)):
                 commits.append(loaded.facts.commit)
             holds.append(bool(share and share.holder == arrival.delivery))
         if unseen := self._unseen.get(cause.item):

@@ -224,7 +224,7 @@ class PartPlan(Plan):
         )
         entry = Entry(work, self.scene.judge(work, past, setting))
         if last and last.outcome in TROUBLED and entry.verdict.kind != "superseded":
-            entry.trouble, entry.problem, entry.run = last.outcome, last.facts.problem, last.run
+            self.note_trouble(entry, last)
         return entry
 
     @property

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from bqfeed.ledger.records import Facts, Head, Record
+from bqfeed.ledger.records import Facts, Head, Record, Tried
 from bqfeed.patterns import Values
 from bqfeed.pending.causes import Cause
 from bqfeed.pending.feed_ids import FeedIds
@@ -103,6 +103,12 @@ class Plan:
     def is_behind(self) -> bool:
         """Whether a destination awaits its greatest value again."""
         raise NotImplementedError
+
+    def note_trouble(self, entry: Entry, last: Record[Tried]) -> None:
+        """`last` is the record of the try that was held or failed."""
+        problem = last.facts.problem
+        entry.trouble, entry.run = last.outcome, last.run
+        entry.problem = problem and self.run.placed(problem, self.step)
 
     def waiting_for(self, values: Values) -> Verdict | None:
         """Why work for these values must wait for another feed, if it must."""

@@ -74,7 +74,7 @@ class Share:
 
     def judge(self, terms: Terms) -> None:
         for arrival in self.arrivals:
-            known = self._run.ledger.latest(LoadedFile, self.target, arrival.blob.path)
+            known = self._run.ledger.latest(LoadedFile, self.target, arrival.path)
             is_touched = not known or known.facts.version != arrival.blob.version
             # A marker holds back what is new, but not the correction of a file that is held.
             if not is_touched or (known and known.outcome in TROUBLED):
@@ -124,7 +124,7 @@ class Share:
         return waiting if until > self._run.now else None
 
     def _entry(self, arrival: Arrival, setting: Setting) -> Entry:
-        blob, path = arrival.blob, arrival.blob.path
+        blob, path = arrival.blob, arrival.path
         last = newest = self.latest(path)
         # Content that goes back to what is in the table has nothing left to hold.
         if last and last.facts.digest != arrival.digest:
@@ -156,7 +156,7 @@ class Share:
         if not last or last.facts.digest != arrival.digest or entry.verdict.is_news:
             return entry
         if is_troubled:
-            entry.trouble, entry.problem, entry.run = last.outcome, last.facts.problem, last.run
+            self._plan.note_trouble(entry, last)
         if entry.verdict.kind != "due" and (
             last is not newest or last.facts.version != blob.version
         ):

@@ -14,6 +14,7 @@ from bqfeed.ports import Blob, Store, Warehouse
 from bqfeed.reading.contents import Contents, Scratch
 from bqfeed.reading.formats import Opener
 from bqfeed.reading.scans import Opened, Readings, Scan, scans_of
+from bqfeed.remedies import adding
 from bqfeed.schema import Field, find
 from bqfeed.spec.models import Load
 
@@ -99,7 +100,7 @@ class Batch:
             if find(source.fields, name):
                 raise source.error(
                     f'It has a column "{name}" of its own, as well as in path_columns.',
-                    "Add `rename`.",
+                    [adding("To keep both", rename={name: f"{name}_in_file"})],
                 )
             type = "DATE" if isinstance(value, dt.date) else "STRING"
             if isinstance(value, dt.datetime):
@@ -112,7 +113,13 @@ class Batch:
         elif source.contents.is_large and (direct := source.direct()):
             entry.raw = self.warehouse.stage_file(file.blob, *direct)
         if not (entry.raw or source.layout):
-            source.examine(self.warehouse.engine())
+            self._examine(entry)
+
+    def _examine(self, entry: Opened) -> None:
+        entry.source.examine(self.warehouse.engine())
+        # What its good rows show must not count against the other files.
+        if entry.source.has_too_many_faults:
+            raise entry.source.faults(are_all=True)
 
     @contextmanager
     def setting_aside(self, number: int) -> Iterator[None]:
@@ -130,11 +137,22 @@ class Batch:
         file = self._files[number]
         # A file that is still being written is not a bad one.
         if isinstance(error, DataError) and self._store.stat(file.blob.path) == file.blob:
+            source = entry.source if (entry := self.entries.get(number)) else None
+            # Bad rows that were passed over in search of more may be what led to this.
+            if source and source.has_too_many_faults and not (error.others or error.remedies):
+                error = source.faults(are_all=False)
             self.held.setdefault(number, error)
         else:
             self.changed.add(number)
         for part in self._parts.pop(file.delivery, ()):
             self.entries.pop(part, None)
+
+    def are_sound(self) -> bool:
+        """Once all rows have been read. Sets aside the files that have too many bad ones."""
+        faulty = [entry for entry in self.entries.values() if entry.source.has_too_many_faults]
+        for entry in faulty:
+            self.set_aside(entry.number, entry.source.faults(are_all=True))
+        return not faulty
 
     def read_carefully(self, entry: Opened) -> None:
         """Give up the quick or direct route for this file."""
@@ -147,7 +165,7 @@ class Batch:
         for entry in entries:
             if not entry.raw:
                 with self.setting_aside(entry.number):
-                    entry.source.examine(self.warehouse.engine())
+                    self._examine(entry)
 
     def scans(self, entries: Sequence[Opened], readings: Readings | None = None) -> list[Scan]:
         return scans_of(entries, self.warehouse, self._scratch, readings)

@@ -20,6 +20,7 @@ from typing import IO, TYPE_CHECKING, TextIO
 from bqfeed.errors import DataError
 from bqfeed.ports import Blob, Store
 from bqfeed.reading import limits
+from bqfeed.remedies import Hint, adding
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -102,7 +103,7 @@ class Contents:
         """Too large to copy here, so best left to the warehouse."""
         return self._scratch.share is not None and self.blob.size > self._scratch.share
 
-    def error(self, message: str, hint: str = "", line: int = 0) -> DataError:
+    def error(self, message: str, hint: Hint = "", line: int = 0) -> DataError:
         return DataError(message, path=self.blob.path, line=line, hint=hint)
 
     @cached_property
@@ -203,7 +204,10 @@ class Contents:
 
     def undecodable(self, error: UnicodeError, lines_read: int) -> DataError:
         before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-        hint = "Save it as UTF-8, or name its `encoding`, such as windows-1252."
+        hint = (
+            "Save it as UTF-8, or name its `encoding`.",
+            adding("If it is from Windows in a Western European language", encoding="windows-1252"),
+        )
         line = lines_read + before.count(b"\n") + 1
         return self.error(
             f"The text is not valid {self.encoding.removesuffix('-sig')}.", hint, line

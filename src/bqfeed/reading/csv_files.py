@@ -17,6 +17,7 @@ from bqfeed.reading.contents import HEAD_BYTES, Contents
 from bqfeed.reading.grid import HEAD_ROWS, TOTAL, Row
 from bqfeed.reading.grid_source import GridSource
 from bqfeed.reading.source import path_list
+from bqfeed.remedies import adding
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load
 
@@ -42,7 +43,7 @@ class CsvSource(GridSource):
         self.usual_decimal = "." if self.delimiter == "," else ""
         head = self.head_of(self.rows())
         if any("\0" in row.raw for row in head[:1]):
-            hint = "If it is UTF-16, say so with `encoding: utf-16-le`."
+            hint = [adding("If it is UTF-16", encoding="utf-16-le")]
             raise self.error("The file is not text: it holds zero bytes.", hint, 1)
         self.settle(head, known)
         above = head[: self.grid.above]

@@ -6,6 +6,7 @@ from bqfeed.embedded.engine import Engine
 from bqfeed.reading.contents import Contents
 from bqfeed.reading.csv_files import CsvSource
 from bqfeed.reading.source import Source
+from bqfeed.remedies import adding
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load
 
@@ -98,9 +99,9 @@ def _format_of(contents: Contents, options: Load) -> str:
         return "json"
     if not options.format and re.match(r'\s*(\[\s*)?\{\s*"', start):
         if named in ("csv", "tsv"):
-            hint = "It may be an error message. If it is the data, add `format: json`."
+            advice = "It may be an error message.", adding("If it is the data", format="json")
             raise contents.error(
-                f"The file holds JSON, not {named.upper()}: {start[:80].strip()}", hint
+                f"The file holds JSON, not {named.upper()}: {start[:80].strip()}", advice
             )
         return "json"
     return "csv"

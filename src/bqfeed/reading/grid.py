@@ -10,6 +10,7 @@ from msgspec import Struct
 from bqfeed.errors import DataError
 from bqfeed.headers import key_of
 from bqfeed.reading import limits
+from bqfeed.remedies import Hint, adding
 from bqfeed.spec.models import Load
 
 # How many rows are looked at to find the header.
@@ -23,7 +24,7 @@ _MISSING = re.compile(
 _UNIT_SIGN = re.compile(r"[(\[]?[$€£¥%‰°][)\]]?")
 TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|totaal|totale|合计|合計)\b:?", re.I)
 
-Complain = Callable[[str, str, int], DataError]
+Complain = Callable[[str, Hint, int], DataError]
 
 
 class Row(NamedTuple):
@@ -48,7 +49,7 @@ class Grid(Struct):
         # "Total" is also an ordinary value, in a row that is like the rest.
         always_filled = [i for i in range(len(row.cells)) if all(cells[i] for cells in others)]
         if label in _typed_columns(others) or any(not row.cells[i] for i in always_filled):
-            hint = "Add `skip_footer: 1` to leave it out, or `skip_footer: 0` if it is data."
+            hint = adding("To leave it out", skip_footer=1), adding("If it is data", skip_footer=0)
             raise complain("The last row looks like a total, not data.", hint, row.line)
 
 
@@ -83,7 +84,7 @@ def find_grid(head: list[Row], options: Load, known: set[str], complain: Complai
     if not rows:
         raise complain("The file is empty.", "A file with no rows still needs its header.", 0)
     if max(len(row.cells) for row in rows) > limits.COLUMNS:
-        hint = "Check its `delimiter` and its line ends."
+        hint: Hint = "Check its `delimiter` and its line ends."
         raise complain(f"The file has more than {limits.COLUMNS:,} columns.", hint, rows[0].line)
     if options.header is False:
         return _grid([""] * len(rows[0].cells), head.index(rows[0]), rows)
@@ -91,10 +92,17 @@ def find_grid(head: list[Row], options: Load, known: set[str], complain: Complai
     header, below = rows[at], rows[at + 1 :]
     if options.header is None and not known & set(map(key_of, header.cells)):
         if _is_data(header.cells, [row.cells for row in below]):
-            hint = "Add `header: false` if the file has no header, or `header: true` if this is it."
+            hint = (
+                adding("If the file has no header", header=False),
+                adding("If this is its header", header=True),
+            )
             raise complain("The header looks like a row of data.", hint, header.line)
     if options.skip_after_header is None and _has_second_header(below):
-        hint = "Add `skip_after_header: 1` to leave it out (0 if it is data), or set `skip_rows`."
+        hint = (
+            "If the header was misjudged, set `skip_rows`.",
+            adding("To leave it out", skip_after_header=1),
+            adding("If it is data", skip_after_header=0),
+        )
         raise complain("This row looks like units or a second header.", hint, below[0].line)
     skipped = below[: options.skip_after_header or 0]
     return _grid(header.cells, head.index([header, *skipped][-1]) + 1, below[len(skipped) :])

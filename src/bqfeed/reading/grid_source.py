@@ -55,10 +55,10 @@ class GridSource(Source):
             )
             hint = (
                 "Quote any value that holds the delimiter. If the header was misjudged,"
-                " set `delimiter` and `skip_rows`; to load the other rows, `max_bad_records`."
+                " set `delimiter` and `skip_rows`."
             )
         elif width > 1 and cells[:width] == self.grid.headers:
-            message, hint = "The row repeats the header.", "Remove it, or set `max_bad_records`."
+            message, hint = "The row repeats the header.", "Remove it."
         else:
             return cells[:width]
         self.reject(row.line, self.error(message, hint, row.line), row.raw)

@@ -16,6 +16,7 @@ from bqfeed.embedded.engine import Engine
 from bqfeed.errors import DataError
 from bqfeed.ports import FileFormat
 from bqfeed.reading.contents import Contents
+from bqfeed.remedies import Hint, adding
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _MOST_AS_LITERALS = 256 << 10
+FAULTS_TOLD = 5
 
 
 class Source(ABC):
@@ -48,7 +50,7 @@ class Source(ABC):
         # Equal among files that one quick scan can read. None: it has no quick route.
         self.layout: Hashable = None
         # The bad rows that are left out, by line: why, and the row as it was written.
-        self.rejected: dict[int, tuple[str, str]] = {}
+        self.rejected: dict[int, tuple[DataError, str]] = {}
         # Rows up to this line are in the table already.
         self.after_line = 0
         # The file that its fields were taken from, if their types are only a guess.
@@ -90,16 +92,31 @@ class Source(ABC):
         return f"SELECT {', '.join(columns)} FROM {table}"
 
     def reject(self, line: int, problem: DataError, raw: str = "") -> None:
-        """Leave out a bad row, or raise its problem if there are too many."""
-        most = self.options.max_bad_records
-        if len(self.rejected) >= most:
-            if most:
-                problem.hint = f"The file has more than {most} bad rows. {problem.hint}"
-            raise problem
-        self.rejected[line] = problem.message, raw
+        """Leave out a bad row. With too many, reading goes on only to find the next few."""
+        self.rejected[line] = problem, raw
         self.layout = None
+        if len(self.rejected) >= self.options.max_bad_records + FAULTS_TOLD:
+            raise self.faults(are_all=False)
 
-    def error(self, message: str, hint: str = "", line: int = 0) -> DataError:
+    @property
+    def has_too_many_faults(self) -> bool:
+        return len(self.rejected) > self.options.max_bad_records
+
+    def faults(self, *, are_all: bool) -> DataError:
+        """The first that is one too many, with those after it."""
+        most = self.options.max_bad_records
+        problems = [self.rejected[line][0] for line in sorted(self.rejected)]
+        first, *others = problems[most : most + FAULTS_TOLD]
+        advice = [f"The file has more than {most} bad rows." if most else "", first.hint]
+        remedies = dict.fromkeys(each for problem in (first, *others) for each in problem.remedies)
+        if are_all:
+            label = "To load the other rows, and keep these in a table of rejects"
+            remedies[adding(label, max_bad_records=len(problems))] = None
+        error = self.error(first.message, [*advice, *remedies], first.line)
+        error.others = tuple(f"And at {self.unit} {e.line:,}: {e.message}" for e in others)
+        return error
+
+    def error(self, message: str, hint: Hint = "", line: int = 0) -> DataError:
         error = self.contents.error(message, hint, line)
         error.location = error.location.replace(", line ", f", {self.unit} ")
         return error

@@ -49,7 +49,8 @@ class Stager:
         small = [entry for entry in batch.entries.values() if not entry.source.contents.is_large]
         look = self._survey.whole if len(small) == len(batch.entries) else self._survey.sample
         batch.examine(small)
-        return self._settle(lambda planner: planner.plan(look(batch.readable, planner.questions())))
+        plan = self._settle(lambda planner: planner.plan(look(batch.readable, planner.questions())))
+        return plan if batch.are_sound() else self.plan_only()
 
     def stage(self) -> tuple[ColumnPlan, Staged] | None:
         """None if no file with any columns is left."""

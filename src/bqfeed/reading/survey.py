@@ -13,6 +13,8 @@ from bqfeed.columns.scalar_types import Unfit
 from bqfeed.errors import Conflict, DataError, QueryError
 from bqfeed.reading.batch import Batch
 from bqfeed.reading.scans import Opened, Scan
+from bqfeed.reading.source import FAULTS_TOLD
+from bqfeed.remedies import Remedy
 
 Questions = Mapping[Path, Question]
 
@@ -94,28 +96,40 @@ class Survey:
 
     def explain(self, unfits: Iterable[Unfit]) -> None:
         """Hold each file with the line of its fault, or reject the rows that have it."""
+        by_file: dict[Opened, list[Unfit]] = {}
         for unfit in unfits:
             assert isinstance(unfit.input, Opened)
-            if unfit.input.number in self._batch.entries:
-                with self._batch.setting_aside(unfit.input.number):
-                    self._explain(unfit.input, unfit)
+            by_file.setdefault(unfit.input, []).append(unfit)
+        for entry, own in by_file.items():
+            if entry.number in self._batch.entries:
+                with self._batch.setting_aside(entry.number):
+                    self._explain(entry, own)
 
-    def _explain(self, entry: Opened, unfit: Unfit) -> None:
-        source = entry.source
-        if unfit.path and entry.raw:
+    def _explain(self, entry: Opened, unfits: list[Unfit]) -> None:
+        source, problems = entry.source, []
+        if unfits[0].path and entry.raw:
             return self._batch.read_carefully(entry)
-        lines = self._lines_where(entry, unfit) if unfit.path else []
-        for line, value in lines or [(0, unfit.example)]:
-            problem = source.error(unfit.message.replace("{}", value[:80]), unfit.hint, line)
-            if not (line and unfit.is_rejectable):
-                raise problem
-            source.reject(line, problem)
+        for unfit in unfits[:FAULTS_TOLD]:
+            lines = self._lines_where(entry, unfit) if unfit.path else []
+            hint: list[str | Remedy] = (
+                [unfit.hint] if isinstance(unfit.hint, str) else [*unfit.hint]
+            )
+            if unfit.retyping and len(lines) >= FAULTS_TOLD:
+                hint.append(unfit.retyping)
+            for line, value in lines or [(0, unfit.example)]:
+                problems.append(source.error(unfit.message.replace("{}", value[:80]), hint, line))
+                if not (line and unfit.is_rejectable):
+                    raise problems[-1]
+        for problem in sorted(problems, key=lambda problem: problem.line):
+            source.reject(problem.line, problem)
+        if source.has_too_many_faults:
+            raise source.faults(are_all=True)
         entry.evidence = None
 
     def _lines_where(self, entry: Opened, unfit: Unfit) -> list[tuple[int, str]]:
         scan = Scan([entry], self._batch.warehouse, is_careful=True)
         inquirer = Inquirer(scan.dialect, self._notations)
-        most = self._batch.options.max_bad_records + 1
+        most = self._batch.options.max_bad_records + FAULTS_TOLD
         found: list[tuple[int, str]] = []
         with closing(scan.selects()) as selects:
             for rows in selects:

@@ -18,8 +18,11 @@ from bqfeed.errors import suggest
 from bqfeed.reading.contents import Contents
 from bqfeed.reading.grid import HEAD_ROWS, Row
 from bqfeed.reading.grid_source import GridSource
+from bqfeed.remedies import adding
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load
+
+_SHEETS_OFFERED = 10
 
 
 class WorkbookSource(GridSource):
@@ -74,7 +77,8 @@ class WorkbookSource(GridSource):
         tables = [title for title in used if sum(width > 1 for width in heads[title]) > 1] or used
         if len(tables) > 1:
             raise self.error(
-                f"The sheets {', '.join(tables)} all hold rows.", "Choose one with `sheet`."
+                f"The sheets {', '.join(tables)} all hold rows.",
+                [adding(f"To read {title}", sheet=title) for title in tables[:_SHEETS_OFFERED]],
             )
         return tables[0] if tables else next(iter(sheets))
 

@@ -6,6 +6,7 @@ from bqfeed.headers import key_of
 from bqfeed.ledger.records import Facts, Memory, Record
 from bqfeed.pending.work import spelled
 from bqfeed.ports import Staged, Transaction
+from bqfeed.remedies import adding
 from bqfeed.schema import Table, TableName
 from bqfeed.steps.kind import Job, Kind
 from bqfeed.writing.modes.merge import blanking_files, tied_files
@@ -70,8 +71,10 @@ def _earlier_rows(job: Job, target: Target) -> list[Earlier]:
         values = ", ".join(f"{name} = {value}" for name, value in spelled(job.values).items())
         raise DataError(
             f"The query has already appended to {target.name} for {values or 'this trigger'}.",
-            hint="Add `on_rewrite: replace` to swap those rows for the new ones, or"
-            " `on_rewrite: append` to keep both.",
+            hint=[
+                adding("To swap those rows for the new ones", on_rewrite="replace"),
+                adding("To keep both", on_rewrite="append"),
+            ],
         )
     labels = [record.facts for record in earlier if record.facts.label]
     is_traced = len(labels) == len(earlier) and all(target.traces(f.written) for f in labels)
@@ -96,8 +99,8 @@ def _check_changes(job: Job, target: Target, change: Change) -> None:
     missing = tuple(field for field in change.plan.fields if key_of(field.name) not in offered)
     if missing and not target.options.ignore_null_updates:
         for _, column in blanking_files(target, change, {missing: [0]}, warehouse):
-            hint = "Add `ignore_null_updates: true` to keep those values, or select the column."
+            keep = adding("To keep stored values wherever it gives none", ignore_null_updates=True)
             raise Error(
                 f'The query has no column "{column}", so it would blank values that are stored.',
-                hint=hint,
+                hint=["Select the column.", keep],
             )

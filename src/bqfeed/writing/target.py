@@ -67,6 +67,7 @@ class Target:
         self.conditions = names_in(options.delete_when)
         partition = [key_of(self.step.partitioning.column)] if self.step.partitioning else []
         self.layout = {*partition, *map(key_of, options.cluster_by), *self.keys}
+        self.typed = {*self.sequence, *partition}
         self.needed = {*self.sequence, *self.conditions, *self.layout}
         self.needed |= {field.name for field in columns.FROM_ENVELOPE if self.has_envelope}
         periods = {columns.VALID_FROM, columns.VALID_TO} if self.mode.has_periods else set()

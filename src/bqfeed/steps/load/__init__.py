@@ -54,10 +54,10 @@ class _TableLoad:
         self._plan, self._share, self._run, self._step = plan, share, plan.run, plan.step
         self._mode, self._request = plan.role.mode, plan.scene.request
         self._verdicts = {path: entry.verdict for path, entry in share.entries.items()}
-        judged_files = [(a, self._verdicts[a.blob.path]) for a in share.arrivals if a.digest]
+        judged_files = [(a, self._verdicts[a.path]) for a in share.arrivals if a.digest]
         self._due = [arrival for arrival, verdict in judged_files if verdict.kind == "due"]
         self._outranked = [arrival for arrival, verdict in judged_files if verdict.is_news]
-        self._is_return = all(self._verdicts[a.blob.path].is_return for a in self._due)
+        self._is_return = all(self._verdicts[a.path].is_return for a in self._due)
         self._doubtful: set[str] = set()
         self._records: list[Record[LoadedFile]] = []
 
@@ -80,17 +80,17 @@ class _TableLoad:
         if self._mode.reads_in_place:
             return share.arrivals if self._due else []
         if target.is_rebuilt and not self._mode.overwrites:
-            return [a for a in share.arrivals if self._is_due(a) or share.loaded(a.blob.path)]
+            return [a for a in share.arrivals if self._is_due(a) or share.loaded(a.path)]
         if not self._mode.takes_deliveries:
             return self._due
         deliveries -= {arrival.delivery for arrival in share.arrivals if not arrival.digest}
-        whole = ((a, share.latest(a.blob.path)) for a in share.arrivals if a.delivery in deliveries)
+        whole = ((a, share.latest(a.path)) for a in share.arrivals if a.delivery in deliveries)
         return [
             a for a, last in whole if self._is_due(a) or not (last and last.outcome == "skipped")
         ]
 
     def _is_due(self, arrival: Arrival) -> bool:
-        verdict = self._verdicts.get(arrival.blob.path)
+        verdict = self._verdicts.get(arrival.path)
         return verdict is not None and verdict.kind == "due"
 
     def _write(self, target: Target) -> None:
@@ -117,7 +117,7 @@ class _TableLoad:
             run,
             target,
             self._plan.scene.roles.audience(self._step),
-            [(a, treatments[a.blob.path]) for a in chosen if a.blob.path in treatments],
+            [(a, treatments[a.path]) for a in chosen if a.path in treatments],
             memory,
             records_for,
             may_shrink=self._is_return,
@@ -129,7 +129,7 @@ class _TableLoad:
     ) -> tuple[dict[str, Treatment], dict[str, DataError]]:
         share, treatments, held = self._share, {}, {}
         for arrival in chosen:
-            path = arrival.blob.path
+            path = arrival.path
             last = share.latest(path)
             is_old = arrival.blob.modified <= share.memory.found_at and self._mode.accumulates
             try:
@@ -161,7 +161,7 @@ class _TableLoad:
         records = [share.record(arrival, "superseded", identity) for arrival in superseded]
         contexts: dict[str, str] = {}
         for arrival in share.arrivals:
-            path = arrival.blob.path
+            path = arrival.path
             if path in loaded:
                 facts = loaded[path] | self._same_rows(arrival)
                 records.append(share.record(arrival, "done", identity, **facts))
@@ -187,7 +187,7 @@ class _TableLoad:
 
     def _same_rows(self, arrival: Arrival) -> dict[str, int]:
         """A delivery that only comes back into its table is nothing new to later steps."""
-        share, path = self._share, arrival.blob.path
+        share, path = self._share, arrival.path
         last = share.loaded(path) if self._mode.overwrites and not self._is_asked(path) else None
         if last and last.facts.digest == arrival.digest and not share.is_edited(last):
             if self._is_return or not share.holder:
@@ -213,9 +213,7 @@ class _TableLoad:
         run.tell_failure(self._step, error, target=str(share.name), files=len(self._due))
         # Files that were to be loaded once more stay as they were: loaded, and outdated.
         new = [
-            a
-            for a in self._due
-            if not ((r := share.loaded(a.blob.path)) and r.facts.digest == a.digest)
+            a for a in self._due if not ((r := share.loaded(a.path)) and r.facts.digest == a.digest)
         ]
         if target is None or not new:
             return
@@ -227,9 +225,7 @@ class _TableLoad:
                     target.identity,
                     context=share.context(arrival),
                     problem=problem,
-                    failures=last.facts.failures + 1
-                    if (last := share.latest(arrival.blob.path))
-                    else 1,
+                    failures=last.facts.failures + 1 if (last := share.latest(arrival.path)) else 1,
                 )
                 for arrival in new
             ]

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bqfeed.columns.own import ROWS
+from bqfeed.dialect import Dialect
 from bqfeed.headers import key_of
 from bqfeed.ports import Warehouse
 from bqfeed.reading.scans import Opened
+from bqfeed.remedies import Hint, adding, running
 from bqfeed.schema import Field
 from bqfeed.writing.modes.merge import has_value
 from bqfeed.writing.modes.mode import Change
@@ -16,7 +18,7 @@ _ERROR_KEYS = {"error", "errors", "errorcode", "errormessage", "error_code", "er
 _BESIDE_AN_ERROR = {"code", "detail", "error_description", "message", "ok", "status", "success"}
 
 # A file's number, what is wrong with it, and the remedy.
-Objection = tuple[int, str, str]
+Objection = tuple[int, str, Hint]
 
 
 def error_documents(target: Target, change: Change, files: Sequence[Opened]) -> Iterator[Objection]:
@@ -67,14 +69,14 @@ def _count_values(
     return found[0], {field: count or 0 for field, count in zip(ordered, found[1:], strict=True)}
 
 
-def _words(target: Target, change: Change, lost: str, new: list[str]) -> tuple[str, str]:
+def _words(target: Target, change: Change, lost: str, new: list[str]) -> tuple[str, Hint]:
     message = f'It has no column "{lost}", which has values in {target.name}'
-    hints = [f"If it was renamed, add `rename: {{{new[0]}: {lost}}}` to the load."] if new else []
+    remedies = [adding("If it was renamed", rename={new[0]: lost})] if new else []
     if target.mode.overwrites:
-        drop = f"ALTER TABLE {target.name} DROP COLUMN {lost}"
-        hints.append(f'If "{lost}" is gone for good, run `bqfeed query "{drop}"`.')
+        drop = f"ALTER TABLE {Dialect().name(str(target.name))} DROP COLUMN {Dialect().name(lost)}"
+        remedies.append(running(f'If "{lost}" is gone for good', "query", drop))
     else:
         types = {key_of(field.name): field.type_text for field in change.plan.fields}
-        columns = ", ".join(f"{name}: {types.get(key_of(name), 'STRING')}" for name in new)
-        hints.append(f"If they are different things, add `columns: {{{columns}}}`.")
-    return message + (f', and it has a new column "{new[0]}".' if new else "."), " ".join(hints)
+        columns = {name: types.get(key_of(name), "STRING") for name in new}
+        remedies.append(adding("If they are different things", columns=columns))
+    return message + (f', and it has a new column "{new[0]}".' if new else "."), remedies

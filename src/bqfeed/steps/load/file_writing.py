@@ -174,9 +174,9 @@ class _FileWriting:
                     *result, self._earlier(), self._commit, self._delete_condition(result[0].staged)
                 )
                 change.ranks_by_path = all(
-                    a.delivery == rank({}, a.blob.path) for a, _ in self._chosen[:1]
+                    a.delivery == rank({}, a.path) for a, _ in self._chosen[:1]
                 )
-            if not guards.object_to(change, may_shrink=may_shrink):
+            if self._batch.are_sound() and not guards.object_to(change, may_shrink=may_shrink):
                 return change
         return None
 
@@ -203,7 +203,7 @@ class _FileWriting:
         culprits = {self._chosen[number][0].delivery: error for number, error in batch.held.items()}
         is_traced = bool(self._target.source_column)
         for number, (arrival, treatment) in enumerate(self._chosen):
-            path = arrival.blob.path
+            path = arrival.path
             if entry := batch.entries.get(number):
                 details[path] = {
                     "rows": counts.get(number, 0),
@@ -228,17 +228,17 @@ class _FileWriting:
             (
                 self._chosen[number][0].blob.path,
                 line,
-                masked(reason),
+                problem.message,
                 masked(raw.rstrip("\r\n")),
                 run.id,
             )
             for number, entry in entries.items()
-            for line, (reason, raw) in sorted(entry.source.rejected.items())
+            for line, (problem, raw) in sorted(entry.source.rejected.items())
         ]
         table = run.warehouse.table(name)
         # A file that is read again from its top has its bad rows found again.
         chosen = map(self._chosen.__getitem__, entries)
-        again = [arrival.blob.path for arrival, treatment in chosen if treatment.is_whole]
+        again = [arrival.path for arrival, treatment in chosen if treatment.is_whole]
         if table and again:
             dialect = run.warehouse.dialect
             transaction.execute(

@@ -8,14 +8,18 @@ from bqfeed.headers import key_of
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.ports import FILE
 from bqfeed.reading.batch import Batch
+from bqfeed.remedies import Hint, adding
 from bqfeed.run import Run
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load
+from bqfeed.sqltext.words import names_in
 from bqfeed.steps.load.column_guards import error_documents, vanished_columns
 from bqfeed.writing.checks import failed_checks, repeated_keys
 from bqfeed.writing.modes.merge import blanking_files, tied_files
 from bqfeed.writing.modes.mode import Change
 from bqfeed.writing.target import Target
+
+_ALLOW_SHRINK = adding("If that is right", allow_shrink=True)
 
 
 class Guards:
@@ -33,7 +37,7 @@ class Guards:
             )
         )
 
-    def _hold(self, number: int, message: str, hint: str) -> None:
+    def _hold(self, number: int, message: str, hint: Hint) -> None:
         self._batch.set_aside(
             number, DataError(message, path=self._arrivals[number].blob.path, hint=hint)
         )
@@ -56,9 +60,7 @@ class Guards:
             return False
         size = f"{rows:,} row{'s' * (rows > 1)}" if rows else "no rows (it is empty)"
         message = f"It would replace the {stored:,} rows of {table.name} with {size}."
-        self._hold(
-            next(iter(self._batch.entries)), message, "If that is right, add `allow_shrink: true`."
-        )
+        self._hold(next(iter(self._batch.entries)), message, [_ALLOW_SHRINK])
         return True
 
     def _check_columns(self, change: Change) -> bool:
@@ -93,7 +95,10 @@ class Guards:
         blanking = blanking_files(target, change, lacking, warehouse) if lacking else []
         for number, column in blanking:
             hint = (
-                "Add `ignore_null_updates: true` to keep those values, or give the file the column."
+                "Give the file the column.",
+                adding(
+                    "To keep stored values wherever a change has none", ignore_null_updates=True
+                ),
             )
             self._hold(
                 number,
@@ -117,7 +122,15 @@ class Guards:
             f"WHEN {FILE} >= {first} THEN {first}" for first in reversed(firsts.values())
         )
         unit = FILE if len(firsts) == len(units) else f"CASE {starts} END"
-        failures = self._failed_checks(change, unit, counts)
+        try:
+            failures = self._failed_checks(change, unit, counts)
+        except QueryError:
+            # One file's stray text may have given a new column a type that the check cannot use.
+            checked = {name for sql in self._options.checks.holds for name in names_in(sql)}
+            if checked <= self._target.typed:
+                raise
+            self._target.typed |= checked
+            return True
         if not failures and self._options.checks.unique and self._target.mode.accumulates:
             failures = repeated_keys(self._target, change, self._run.warehouse)
         for number, message in failures.items():

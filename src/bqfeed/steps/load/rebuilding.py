@@ -12,13 +12,13 @@ from bqfeed.schema import MANAGED
 def is_rebuilt(plan: FilePlan, share: Share, due: list[Arrival]) -> bool:
     """Raises if the table can only be put right from all of its files, and they cannot do it."""
     mode, redone = plan.role.mode, plan.scene.request.redone
-    loaded = [(arrival, record) for arrival in due if (record := share.loaded(arrival.blob.path))]
+    loaded = [(arrival, record) for arrival in due if (record := share.loaded(arrival.path))]
     if mode.overwrites:
         return any(share.is_edited(record) for _, record in loaded)
     edited = [
         record
         for arrival, record in loaded
-        if (share.target, arrival.blob.path) in redone and share.is_edited(record)
+        if (share.target, arrival.path) in redone and share.is_edited(record)
     ]
     # Appended rows can be found and swapped file by file. Rows that were merged away cannot.
     if not edited or mode.reads_in_place:
@@ -27,7 +27,7 @@ def is_rebuilt(plan: FilePlan, share: Share, due: list[Arrival]) -> bool:
     if obstacle and not (mode.accumulates and all(record.facts.label for record in edited)):
         hint = "`bqfeed skip` accepts it as it is. To start afresh, drop the table."
         raise Error(f"{share.name} cannot be rebuilt from its files: {obstacle}", hint=hint)
-    is_whole = len(edited) == sum(bool(share.loaded(a.blob.path)) for a in share.arrivals)
+    is_whole = len(edited) == sum(bool(share.loaded(a.path)) for a in share.arrivals)
     return not obstacle and (is_whole or not mode.accumulates)
 
 
@@ -43,7 +43,7 @@ def _obstacle(plan: FilePlan, share: Share) -> str:
         WHERE kind = 'file' AND outcome = 'done' AND target = {dialect.text(share.target)}
             AND {dialect.json_text("detail", "identity")} = {dialect.text(table.identity)}
         GROUP BY item ORDER BY item""")
-    present = {arrival.blob.path: arrival for arrival in share.arrivals}
+    present = {arrival.path: arrival for arrival in share.arrivals}
     for path, label in rows:
         if path not in present:
             return f"{path} is gone, or the step no longer takes it."

@@ -85,7 +85,7 @@ def _whole_lines(blob: Blob, size: int, store: Store) -> int | None:
 def check_date(arrival: Arrival, today: dt.date) -> None:
     """Where the later name wins, a mistyped year would beat every file to come."""
     if (day := day_of(arrival.values)) and day > today + _FURTHEST_AHEAD:
-        path = arrival.blob.path
+        path = arrival.path
         raise DataError(
             f"Its name says {day}, which is over a year ahead. No later file could replace it.",
             path=path,
@@ -98,4 +98,4 @@ def doubt(arrival: Arrival, target: Target) -> DataError:
         f"{target.name} had rows before bqfeed first wrote it, and this file's may be among them."
     )
     hint = "Run `bqfeed skip` if the file is in the table already, or `bqfeed retry` to load it."
-    return DataError(message, path=arrival.blob.path, hint=hint)
+    return DataError(message, path=arrival.path, hint=hint)
