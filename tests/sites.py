@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import os
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -92,6 +93,28 @@ class Site:
     def refuse(self, path, content):
         self.land(path, content)
         return self.trouble()
+
+    def follow(self, label):
+        """Carry out the held file's remedy whose label has these words, and run."""
+        (feed,) = (feed for feed in self.project.status() if feed.held)
+        (remedy,) = (each for each in feed.held[0].remedies if label in each.label)
+        if remedy.command:
+            asks = remedy.command.startswith("bqfeed redo")
+            self.cli(*shlex.split(remedy.command)[1:], *["--yes"] * asks)
+        else:
+            line, column = (int(at) - 1 for at in remedy.place.split(":")[1:])
+            lines = (self.folder / "feeds.yaml").read_text("utf-8").split("\n")
+            at = lines[line].index("{", column + 1) + 1
+            lines[line] = f"{lines[line][:at]}{remedy.edit}, {lines[line][at:]}"
+            self.write("feeds.yaml", "\n".join(lines))
+        assert self.run().ok
+
+    def move(self, path, to):
+        if self.is_cloud:
+            self.land(to, self.files(path.partition("/")[0])[path])
+            return self.remove(path)
+        (self.folder / to).parent.mkdir(parents=True, exist_ok=True)
+        return (self.folder / path).rename(self.folder / to)
 
     def reports(self, folder="out"):
         """By the file's name: its lines below the header."""

@@ -95,7 +95,11 @@ def redoing(
     """The request, and the work that it would do again, before all that this sets off."""
     found = _survey(run, is_thorough=bool(what))
     kinds = ("outdated", "done") if what else ("outdated",)
-    found = [(plan, entry) for plan, entry in found if entry.verdict.kind in kinds]
+    # To load a file that reads two ways is an answer, which only its own name may give.
+    paths = {wanted.removeprefix("./") for wanted in what}
+    found = [
+        (p, e) for p, e in found if e.verdict.kind in kinds or (e.trouble and e.work.part in paths)
+    ]
     chosen = _named(run, found, what, "a table or a file that the feeds have worked on")
     if first or last:
         days = ((pair, day_of(pair[1].work.values)) for pair in chosen)

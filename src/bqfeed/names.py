@@ -50,10 +50,14 @@ def split_table(pattern: Pattern, dataset: str) -> tuple[TableName, Pattern]:
     return start, Pattern([start.table, *pattern.parts[1 if pattern.prefix else 0 :]])
 
 
+def is_passed_over(path: str) -> bool:
+    return bool(_PASSED_OVER.search(path))
+
+
 def match_path(pattern: Pattern, path: str) -> dict[str, Value] | None:
     """Like `pattern.match`, but only a pattern that spells out a temporary name takes one."""
     values = pattern.match(path)
-    if values is not None and _PASSED_OVER.search(path):
+    if values is not None and is_passed_over(path):
         spelled = {found[0].strip("/").lower() for found in _PASSED_OVER.finditer(str(pattern))}
         if any(found[0].strip("/").lower() not in spelled for found in _PASSED_OVER.finditer(path)):
             return None

@@ -2,7 +2,6 @@
 
 from msgspec import Struct
 
-from bqfeed.errors import Error
 from bqfeed.names import match_path
 from bqfeed.patterns import Pattern
 from bqfeed.spec.resolved import Config
@@ -31,9 +30,9 @@ def check_path(config: Config, path: str) -> PathCheck:
     for feed in config.feeds.values():
         patterns = {str(p): p for p in (*feed.files, *(step.files for step in feed.steps)) if p}
         for text, pattern in patterns.items():
-            pattern = _matchable(pattern)
+            pattern = pattern if pattern.is_matchable else pattern.loosened()
             if (values := match_path(pattern, path)) is None:
-                reason = f"{feed.name} takes {text}: {_why_not(pattern, path)}"
+                reason = f"{feed.name} takes {text}: {why_not(pattern, path)}"
                 misses[reason] = SequenceMatcher(None, text, path).ratio()
                 continue
             tables = [
@@ -50,15 +49,7 @@ def check_path(config: Config, path: str) -> PathCheck:
     return PathCheck(path, takers, [] if takers else sorted(misses, key=lambda miss: -misses[miss]))
 
 
-def _matchable(pattern: Pattern) -> Pattern:
-    try:
-        pattern.check_matchable()
-    except Error:  # it is only ever filled, as {run_date-1d} is
-        return pattern.loosened()
-    return pattern
-
-
-def _why_not(pattern: Pattern, path: str) -> str:
+def why_not(pattern: Pattern, path: str) -> str:
     if pattern.match(path) is not None:
         return "its name marks it as hidden or unfinished."
     if not path.startswith(pattern.prefix):

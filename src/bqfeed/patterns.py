@@ -140,6 +140,15 @@ class Pattern:
             for p in self.parts
         )
 
+    @property
+    def is_matchable(self) -> bool:
+        """Unlike one that is only ever filled, as {run_date-1d} is."""
+        try:
+            self.check_matchable()
+        except Error:
+            return False
+        return True
+
     def check_matchable(self) -> None:
         """Raise unless names can be matched against this, and not only made from it."""
         for variable in self.variables:
@@ -225,20 +234,3 @@ def _value(pieces: dict[str, str]) -> Value:
     format = " ".join(f"%{directive}" for directive in pieces)
     moment = dt.datetime.strptime(" ".join(pieces.values()), format)  # noqa: DTZ007
     return moment if pieces.keys() & set("HMS") else moment.date()
-
-
-def rank(values: Values, path: str = "") -> str:
-    """Text that sorts as "later" does: by the dates, then by the path in natural order.
-
-    Without a path, the text variables stand in for it.
-    """
-    dates = [_instant(value) for value in values.values() if isinstance(value, dt.date)]
-    text = path or "/".join(str(v) for v in values.values() if not isinstance(v, dt.date))
-    natural = re.sub("[0-9]+", lambda digits: digits[0].lstrip("0").zfill(20), text)
-    return "\t".join([*dates, natural, text])
-
-
-def _instant(value: dt.date) -> str:
-    if isinstance(value, dt.datetime) and value.tzinfo:
-        value = value.astimezone(dt.UTC)
-    return value.isoformat()

@@ -49,6 +49,10 @@ class Blob(Struct, frozen=True):
     modified: float
     # Its digest, if the store knows that without reading it.
     digest: str = ""
+    # A longer checksum, where the digest is too short to tell very many files apart.
+    checksum: str = ""
+    # What stays the same when it is moved, and is shared by links to it, if the store has that.
+    node: str = ""
 
 
 class Store(Protocol):

@@ -8,7 +8,6 @@ from bqfeed.errors import Error
 from bqfeed.ledger import fence_key
 from bqfeed.ledger.scope import Scope
 from bqfeed.pending.causes import Cause, Sight
-from bqfeed.pending.files import FilePlan
 from bqfeed.pending.planner import Planner
 from bqfeed.pending.scene import Plan
 from bqfeed.pending.slots import Slots
@@ -172,8 +171,7 @@ class Runner(Planner):
             tried |= todo | {plan.step}
             self._kind(plan.step).carry_out(plan)
             plan = replan()
-        if isinstance(plan, FilePlan) and not plan.step.takes_trigger:
-            run.ledger.defer(plan.answers(plan.onward()))
+        run.ledger.defer(plan.answers())
         if len(run.report.results) > told:
             self._is_fired = True
         elif self._is_fired and _is_through(plan):

@@ -130,6 +130,8 @@ class Table(Struct, frozen=True):
     size: int = 0
     # The partition column, if the table takes no statement that does not filter on it.
     filtered_by: str = ""
+    # Its own name, where the warehouse took the name that was asked for in another letter case.
+    spelling: str = ""
 
     @property
     def has_rows(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from bqfeed.ledger.history import last_runs
+from bqfeed.near_misses import near_misses
 from bqfeed.pending.planner import Planner
 from bqfeed.pending.scene import Entry
 from bqfeed.pending.schedule import slots_from
@@ -32,6 +33,8 @@ class FeedStatus(Struct, kw_only=True):
     failed: list[Problem]
     # What was expected of it and has not come, if anything.
     overdue: str = ""
+    # Files that it does not take, though their names nearly match.
+    near_misses: list[Problem] = []
 
     def rate(self) -> None:
         states = ("failed", "held", "overdue", "outdated", "pending")
@@ -66,6 +69,7 @@ def _status(planner: Planner, feed: Feed, last_run: dt.datetime | None) -> FeedS
         outdated=results_of(pair for pair in entries if pair[1].verdict.kind == "outdated"),
         held=list(dict.fromkeys(problems["held"])),
         failed=list(dict.fromkeys(problems["failed"])),
+        near_misses=[] if fault else near_misses(planner.run, feed),
     )
     found.rate()
     return found

@@ -70,7 +70,7 @@ def test_a_held_file_shows_up_live_and_is_dealt_with_by_keyboard(local, page):
     tab_to(page, "Problems1")
     page.keyboard.press("Enter")
     expect(page.locator("mark")).to_have_text(f"tent,{MARKUP}")
-    expect(page.locator(".remedy")).to_contain_text("columns")
+    expect(page.locator(".remedy")).to_contain_text("max_bad_records: 1")
     expect(page.locator("main img")).to_have_count(0)
     tab_to(page, "Retry")
     page.keyboard.press("Enter")

@@ -129,5 +129,5 @@ def test_the_workflows_result_is_as_shown(local, example):
     (project,) = (b.body for b in blocks(PAGES["docs/deploy.md"]) if "runner: workflow" in b.body)
     local.define(project)
     for shop in "ab":
-        local.land(f"sales/{shop}_orders.csv", "id\n" + "1\n" * 20)
+        local.land(f"sales/{shop}_orders.csv", "id\n" + f"{shop}\n" * 20)
     assert msgspec.to_builtins(tallies(local.run())) == json.loads(example)

@@ -14,7 +14,12 @@ KEYED = {"primary_key": "id", "sequence_by": "seq", "delete_when": "op = 'D'"}
 MODES = {
     "append": {},
     "replace": {"mode": "replace", "files": "latest", "allow_shrink": True},
-    "replace_partitions": {"mode": "replace_partitions", "partition_by": "day"},
+    "replace_partitions": {
+        "mode": "replace_partitions",
+        "partition_by": "day",
+        "files": "latest",
+        "allow_shrink": True,
+    },
     "merge": {"mode": "merge", **KEYED},
     "merge by path": {"mode": "merge", **KEYED, "sequence_by": []},
     "merge ignoring nulls": {"mode": "merge", "ignore_null_updates": True, **KEYED},

@@ -70,7 +70,8 @@ def test_a_date_far_ahead_is_held_and_outranks_nothing(site):
     land_days(site, 3)
     assert "over a year ahead" in site.refuse("in/20520304.csv", "day,n\n2025-03-04,4\n")
     assert site.rows("SELECT n FROM t") == [(3,)]
-    assert site.project.retry("in/20520304.csv").ok and site.rows("SELECT n FROM t") == [(4,)]
+    assert not site.project.retry().ok and not site.project.redo("f").ok
+    assert site.project.redo("in/20520304.csv").ok and site.rows("SELECT n FROM t") == [(4,)]
 
 
 @pytest.mark.parametrize(

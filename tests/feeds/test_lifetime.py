@@ -37,6 +37,9 @@ class Life:
     def row(self, day, id):
         return id, day, self.rng.choice([0, self.rng.randrange(1, 100)]), len(self.versions), "U"
 
+    def path(self, day):
+        return f"in/{day:%Y%m%d}.csv"
+
     def land(self, day=None):
         """A day's file, in any order of days. If it is there already, this corrects it."""
         day, rows = day or self.rng.choice(DAYS), []
@@ -45,7 +48,7 @@ class Life:
             self.versions.append(rows[-1])
         self.files[day] = rows
         lines = ["id,sold_on,amount,version,op", *(",".join(map(str, row)) for row in rows)]
-        self.site.land(path := f"in/{day:%Y%m%d}.csv", "\n".join(lines))
+        self.site.land(path := self.path(day), "\n".join(lines))
         self.unheard.add(path)
 
     def event(self):
@@ -108,7 +111,7 @@ class Merged(Life):
             WHERE sold_on = @on AND amount > 0 GROUP BY sold_on"""
         return {
             "sales": {"trigger": TRIGGER, "steps": [
-                {"load": {"table": "sales", "mode": "merge", **keys}},
+                {"load": {"table": "sales", "mode": "merge", "on_rewrite": "append", **keys}},
                 export("on_{day}", f"{amount} WHERE sold_on = @day"),
                 export("until_{day}", f"{amount} WHERE sold_on <= @day"),
                 export("to_date", f"{amount} WHERE NOT sold_on > @day"),
@@ -206,6 +209,77 @@ class Appended(Life):
         return tables, {"total": [sum(sums.values())]}
 
 
+class Resent(Appended):
+    """Suppliers send files again under other names, and people move them."""
+
+    def __init__(self, site, seed):
+        self.names, self.folder = {}, "in"
+        super().__init__(site, seed)
+
+    def feeds(self):
+        feeds = super().feeds()
+        feeds["sales"]["trigger"] = {"file": self.folder + "/{day:%Y%m%d}*.csv"}
+        feeds["sales"]["steps"][0]["load"]["on_copy"] = "skip"
+        return feeds
+
+    def path(self, day):
+        return f"{self.folder}/{day:%Y%m%d}{self.names.setdefault(day, '')}.csv"
+
+    def event(self):
+        super().event()
+        day = self.rng.choice(sorted(self.files))
+        path = self.path(day)
+        self.site.land(copy := path.replace(".csv", " (1).csv"), self.site.files(self.folder)[path])
+        assert self.site.project.wake(paths=[copy]).ok
+        self.site.remove(copy)
+        self.names[day] += "m"
+        self.site.move(path, self.path(day))
+        assert self.site.project.wake(paths=[self.path(day)]).ok
+
+    def rearrange(self):
+        for day in self.files:
+            self.site.move(self.path(day), f"x{self.path(day)}")
+        self.folder = f"x{self.folder}"
+        self.define()
+        assert {result.outcome for result in self.site.run().results} == {"unchanged"}
+
+
+class Shops(Life):
+    """Each shop sends a day in two parts. They fill partitions, and are merged as corrections."""
+
+    droppable = ("sales", "by_key")
+
+    def feeds(self):
+        keys = {"primary_key": "id", "sequence_by": "version", "on_rewrite": "replace"}
+        partitions = {"partition_by": "sold_on", "allow_shrink": True, "on_copy": "load"}
+        return {
+            "sales": {"trigger": {"file": "in/{shop}_{day:%Y%m%d}_*.csv"}, "steps": [
+                {"load": {"table": "sales", "mode": "replace_partitions", **partitions}},
+                {"load": {"table": "by_key", "mode": "merge", **keys}},
+                export("total", f"SELECT SUM(amount) * {self.factor} AS amount FROM sales"),
+            ]},
+        }  # fmt: skip
+
+    def row(self, day, id):
+        row = super().row(self.rng.choice(DAYS[:3]), id)
+        return (*row[:3], self.rng.randrange(9) * 1000 + row[3], "U")
+
+    def land(self, day=None):
+        super().land((self.rng.choice(("north", "south")), day or DAYS[0], self.rng.choice("ab")))
+
+    def path(self, key):
+        return "in/{}_{:%Y%m%d}_{}.csv".format(*key)
+
+    def expected(self):
+        rows = [(shop, day, row) for (shop, day, _), file in self.files.items() for row in file]
+        owner = {(shop, row[1]): day for shop, day, row in sorted(rows)}
+        sales = [row for shop, day, row in rows if owner[shop, row[1]] == day]
+        latest = {row[0]: row for *_, row in sorted(rows, key=lambda each: each[2][3])}
+        columns = "SELECT id, sold_on, amount, version, op FROM"
+        tables = {f"{columns} sales": sales, f"{columns} by_key": list(latest.values())}
+        return tables, {"total": [sum(row[2] for row in sales) * self.factor]}
+
+
 def live(site, kind, seed, moves):
     life = kind(site, seed)
     turns = (life.event, life.event, life.outage, life.crash, life.edit, life.rearrange, life.drop)
@@ -217,7 +291,7 @@ def live(site, kind, seed, moves):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-@pytest.mark.parametrize("kind", [Merged, ThroughWorkTables, Appended])
+@pytest.mark.parametrize("kind", [Merged, ThroughWorkTables, Appended, Resent, Shops])
 def test_a_project_is_its_model(site, monkeypatch, kind, seed):
     if seed == 2:
         if site.is_cloud:

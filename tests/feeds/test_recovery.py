@@ -49,15 +49,43 @@ def test_a_checkpoint_that_is_killed_inside_a_block(local, state, tmp_path):
     assert local.rows("SELECT COUNT(*) FROM t0") == [(2001,)]
 
 
-def test_every_block_of_metadata_is_mended_at_once(local, state):
+def killed(local, state, tmp_path, *statements):
+    """Leave the folder as a kill would, after these statements."""
+    warehouse = local.project.warehouse
+    with warehouse.session():
+        for statement in ("SELECT 1", *statements):
+            warehouse.select(statement)
+        copy = shutil.copytree(state, tmp_path / "killed", dirs_exist_ok=True)
+    shutil.copytree(copy, state, dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("before", [(), ("INSERT INTO t0 (c0) VALUES (0)", "CHECKPOINT")])
+def test_every_block_of_metadata_is_put_back_and_that_is_told(local, state, tmp_path, before):
+    killed(local, state, tmp_path, *before)
     file = state / "warehouse.duckdb"
     sound, blocks = file.read_bytes(), starts(file, "SELECT block_id FROM pragma_metadata_info()")
     assert len(blocks) > 2
-    for start in blocks:
-        spoil(file, start)
-        (state / "warehouse.open").touch()
-        assert local.rows("SELECT 1") == [(1,)]
-        assert file.read_bytes() == sound
+    spoil(file, blocks[0])
+    spoil(file, blocks[-1])
+    spoilt = file.read_bytes()
+    assert "has been put back" in local.cli("query", "SELECT 1").err
+    assert local.rows("SELECT COUNT(*) FROM t0") == [(2000 + bool(before),)]
+    for kept in state.glob("torn-*.block"):
+        start = int(kept.stem[5:])
+        assert kept.read_bytes() == spoilt[start : start + BLOCK]
+        assert file.read_bytes()[start : start + BLOCK] == sound[start : start + BLOCK]
+
+
+def test_a_changed_value_never_passes_for_a_torn_write(local, state, tmp_path):
+    local.project.query("CREATE TABLE names AS SELECT 'Zelda' AS name")
+    killed(local, state, tmp_path)
+    file = state / "warehouse.duckdb"
+    content = bytearray(file.read_bytes())
+    for start in starts(file, "SELECT block_id FROM pragma_metadata_info()"):
+        content[start : start + BLOCK] = content[start : start + BLOCK].replace(b"Zelda", b"Zelma")
+    assert content != file.read_bytes()
+    file.write_bytes(content)
+    assert local.rows("SELECT MAX(name) FROM names WHERE name = 'Zelda'") == [("Zelda",)]
 
 
 @pytest.mark.parametrize(
@@ -65,8 +93,9 @@ def test_every_block_of_metadata_is_mended_at_once(local, state):
     [
         ("SELECT block_id FROM pragma_storage_info('t0') WHERE block_id >= 0", True),
         ("SELECT block_id FROM pragma_metadata_info()", False),
+        ("SELECT block_id FROM pragma_metadata_info()", True),
     ],
-    ids=["rows", "no crash"],
+    ids=["rows", "no crash", "no copy"],
 )
 def test_other_damage_is_not_covered_up(local, state, blocks, has_crashed):
     file = state / "warehouse.duckdb"

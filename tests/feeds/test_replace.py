@@ -138,7 +138,7 @@ def test_a_table_that_the_user_made_keeps_its_layout(site, options):
 
 
 def test_partitions_are_swapped_whole_and_never_by_an_older_delivery(site):
-    site.loader(mode="replace_partitions", partition_by="DATE_TRUNC(day, MONTH)")
+    site.loader(mode="replace_partitions", partition_by="DATE_TRUNC(day, MONTH)", files="latest")
     site.deliver("in/1.csv", "day,v\n2025-01-05,1\n2025-02-05,1\n2025-02-06,1\n,1\n")
     site.land("in/4.csv", "day,v\n2025-02-20,4\n")
     site.deliver("in/3.csv", "day,v\n2025-02-10,3\n,3\n")

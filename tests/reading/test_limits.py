@@ -40,9 +40,14 @@ def far_cell():
 
 
 TOO_MUCH = {
-    "line": ("a.csv", lambda: "a,b\n1," + "x" * (limits.RECORD_CHARACTERS * 3), "longer than"),
+    "line": ("a.csv", lambda: "a,b\n1," + "x" * (limits.RECORD_CHARACTERS - 99), "longer than"),
     "open quote": ("a.csv", lambda: 'a,b\n1,"' + ("x" * 999 + "\n") * 50_000, "longer than"),
     "columns": ("a.csv", lambda: ",".join(["c"] * 1_000_000) + "\n", "10,000 columns"),
+    "wide": (
+        "a.csv",
+        lambda: ",".join(["c"] * 10_000) + "\n" + "1," * 9999 + "1",
+        "room for 1,200",
+    ),
     "gzip": (
         "a.csv.gz",
         lambda: gzip.compress(b"a\n") + gzip.compress(b"0\n" * (1 << 23)) * 500,
@@ -91,3 +96,12 @@ def test_wide_and_long_rows_within_the_limits_load(read):
 def test_a_long_quoted_value_of_short_lines_loads(read):
     long = "line\n" * 600_000
     assert read(f'a,b\n1,x\n2,"{long}"\n') == [(1, "x"), (2, long)]
+
+
+def test_more_memory_makes_room_for_more(local):
+    local.loader(mode="merge", primary_key="c0")
+    wide = ",".join(f"c{n}" for n in range(501)) + "\n" + "1," * 500 + "1\n"
+    assert "room for 500" in local.refuse("in/a.csv", wide)
+    local.environment = {"memory": "512MiB"}
+    local.loader(mode="merge", primary_key="c0")
+    assert local.run().ok and local.rows("SELECT c500 FROM t") == [(1,)]

@@ -51,7 +51,7 @@ def test_a_file_is_not_taken_while_it_is_open_even_by_a_sweep(local, poll):
                 for name in ("a.csv.part", "~$book.xlsx", ".hidden.csv"):
                     local.write(f"in/{name}", "id\n9\n")
                 for number in (1, 2, 3):
-                    local.write(f"in/{number}.csv", "id\n0\n")
+                    local.write(f"in/{number}.csv", "id\n0" + "\n" * number)
                     until(lambda number=number: loaded(daemon) >= number)
                 assert local.rows() == [(0,)] * 3
                 late.write("2\n")
@@ -110,7 +110,7 @@ def test_a_folder_that_is_removed_or_moved_in_is_still_watched(local):
         until(lambda: loaded(daemon) == 1)
         for number in (2, 3):
             shutil.rmtree(local.folder / "in")
-            local.land(f"in/{number}.csv", "id\n2\n")
+            local.land(f"in/{number}.csv", f"id\n{number}\n")
             until(lambda number=number: loaded(daemon) == number)
 
 
@@ -123,7 +123,7 @@ def test_a_slow_download_holds_up_no_other_feed(local, web):
     with serving(local) as daemon:
         local.land("in/a.csv", "id\n1\n")
         until(lambda: web.requests)
-        local.land("in/b.csv", "id\n1\n")
+        local.land("in/b.csv", "id\n3\n")
         until(lambda: loaded(daemon) == 2)
         assert "fetches" in daemon.activity.running and not daemon.heard.done("fetch")
         may_answer.set()

@@ -2,7 +2,8 @@ import datetime as dt
 
 import pytest
 
-from bqfeed.patterns import Pattern, rank
+from bqfeed.patterns import Pattern
+from bqfeed.ranks import rank
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ class Terminal(Observer):
 
     def result(self, result: StepResult) -> None:
         if not self._is_quiet:
-            _say(result_line(result), sys.stdout)
+            _say(result_line(result) + f"\n  {result.reason}" * bool(result.reason), sys.stdout)
         if result.problems:
             _say(problem_lines(result.problems), sys.stderr)
         if result.rejected and (self._is_quiet or not sys.stdout.isatty()):

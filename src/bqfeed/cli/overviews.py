@@ -55,7 +55,11 @@ def show_status(feeds: Sequence[FeedStatus], *, with_pending: bool) -> None:
     for feed in feeds:
         if feed.overdue:
             print(f"\nOverdue in {feed.feed}:\n  {feed.overdue}")
-        for title, problems in (("Held", feed.held), ("Failed", feed.failed)):
+        for title, problems in (
+            ("Held", feed.held),
+            ("Failed", feed.failed),
+            ("Not taken", feed.near_misses),
+        ):
             if problems:
                 print(
                     f"\n{title} in {feed.feed}:\n{indent(problem_lines(problems, most=None), '  ')}"

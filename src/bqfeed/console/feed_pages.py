@@ -104,5 +104,7 @@ def run(id: str) -> str:
 
 @routes.get("/problems")
 def problems() -> str:
-    feeds = [feed for feed in current_view().statuses() if feed.state not in ("ok", "pending")]
+    feeds = [
+        f for f in current_view().statuses() if f.state not in ("ok", "pending") or f.near_misses
+    ]
     return render_template("problems.html", feeds=feeds)

@@ -86,6 +86,7 @@ class Catalog:
             facts.identity,
             facts.modified,
             rows,
+            spelling="" if entry.name.table == name.table else entry.name.table,
         )
 
     def created(self, table: Table, definition: Definition | None = None) -> Table:

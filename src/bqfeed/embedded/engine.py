@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,6 +50,7 @@ class Engine:
     def __init__(
         self, database: Path | None, *, memory: int, spill: Path, is_read_only: bool = False
     ) -> None:
+        self.after_statement: Callable[[], None] = lambda: None
         self._memory = memory
         self._least = min(memory, _LEAST_MEMORY)
         self._adjustments: dict[str, int] = {}
@@ -98,7 +99,9 @@ class Engine:
 
     def execute(self, sql: str) -> list[tuple[Any, ...]]:
         with reporting_errors():
-            return self.connection.execute(sql).fetchall()
+            rows = self.connection.execute(sql).fetchall()
+        self.after_statement()
+        return rows
 
     def describe(self, select: str) -> tuple[Field, ...]:
         with reporting_errors():

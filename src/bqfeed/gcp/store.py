@@ -30,7 +30,7 @@ _CHUNK = 2 << 20
 _UPLOAD_PART = 8 << 20
 _MOST_COMPOSED = 32
 _ABANDONED_AFTER = 24 * 3600
-_LISTED = "items(name,size,generation,timeCreated,crc32c),prefixes,nextPageToken"
+_LISTED = "items(name,size,generation,timeCreated,crc32c,md5Hash),prefixes,nextPageToken"
 
 
 class BucketStore:
@@ -247,9 +247,8 @@ class _Checksum:
 
 def _blob(path: str, found: Any) -> Blob:
     size = found.size or 0
-    return Blob(
-        path, size, str(found.generation), found.time_created.timestamp(), f"{size}:{found.crc32c}"
-    )
+    created, digest = found.time_created.timestamp(), f"{size}:{found.crc32c}"
+    return Blob(path, size, str(found.generation), created, digest, found.md5_hash or "")
 
 
 def _content_type(path: str) -> str:

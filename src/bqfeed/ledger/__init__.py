@@ -69,6 +69,10 @@ class Ledger:
         self._known.add(wanted)
         self._expected, self._expected_fences = Scope(), set()
 
+    def recall_about(self, target: str) -> None:
+        """Read all of a target's records. This scans the whole ledger."""
+        self._read(Scope(prefixes=[""]), (), f"target = {self._warehouse.dialect.text(target)}")
+
     def claim(self, key: str, scope: Scope) -> Fence | None:
         """The fence to commit work under, if it has a key. `scope` is what it was judged by.
 

@@ -45,6 +45,29 @@ class LoadedFile(Tried, frozen=True, kw_only=True):
     rejected: int = 0
     # Whether it is held because its rows may have been in the table before bqfeed came.
     is_doubtful: bool = False
+    # If it is held because it reads two ways: which question that is, and the other file in it.
+    # If it was skipped, that is the file whose bytes it has.
+    doubt: str = ""
+    other: str = ""
+    # If it was moved here: the path and the rank that it had.
+    moved_from: str = ""
+    rank: str = ""
+    # The type, least and greatest of its keys or partitions.
+    span: tuple[str, ...] = ()
+    # Whether the table also has changes from earlier versions of it.
+    is_partial: bool = False
+    # Whether the path's rows have gone, or belong to another path by now.
+    has_left: bool = False
+
+
+class Content(Facts, frozen=True, kw_only=True):
+    """Under a table and `content:`: the latest loaded file that had some bytes."""
+
+    kind = "content"
+
+    path: str = ""
+    variables: str = ""
+    node: str = ""
 
 
 class Part(Tried, frozen=True, kw_only=True):
@@ -104,6 +127,8 @@ class Memory(Facts, frozen=True, kw_only=True):
     source: str = ""
     rank: str = ""
     top: str = ""
+    # A file of that greatest delivery.
+    path: str = ""
     # When it was first seen with rows that bqfeed did not write. Older files may be among them.
     found_at: float = 0
     # The commit that added the column of sources, if the table had rows without it.
@@ -159,7 +184,8 @@ class Installed(Facts, frozen=True, kw_only=True):
 F_co = TypeVar("F_co", bound=Facts, covariant=True)
 KINDS: dict[str, type[Facts]] = {
     facts.kind: facts
-    for facts in (LoadedFile, Part, Answer, Holding, Memory, Head, ChangedRows, Member, Installed)
+    for facts in (*Tried.__subclasses__(), *Facts.__subclasses__())
+    if facts is not Tried
 }
 
 

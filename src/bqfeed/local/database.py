@@ -11,6 +11,7 @@ from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
 from bqfeed.errors import InUse
 from bqfeed.local.outside_writes import OutsideWrites, version_of
+from bqfeed.local.recovery import Safeguard, recover
 from bqfeed.ports import PRIVATE
 from bqfeed.report import Observer
 from bqfeed.schema import TableName
@@ -32,6 +33,7 @@ class Database:
         # Stands while the file is open, and so after a crash.
         self._in_use = folder / PRIVATE / "warehouse.open"
         self._engine: Engine | None = None
+        self._safeguard: Safeguard | None = None
         self.outside: OutsideWrites | None = None
 
     def close(self) -> None:
@@ -46,7 +48,11 @@ class Database:
                     outside.before_closing()
 
     def _close(self, engine: Engine) -> None:
-        engine.close()
+        try:
+            engine.close()
+        finally:
+            if self._safeguard:
+                self._safeguard.close()
         self._in_use.unlink(missing_ok=True)
 
     def engine(self) -> Engine:
@@ -81,15 +87,15 @@ class Database:
         state = self._folder / PRIVATE
         database = state / "warehouse.duckdb"
         if self._in_use.exists():
-            from bqfeed.local.recovery import recover
-
-            recover(database, self.memory)
+            recover(database, self._in_use, self.memory, self._observer)
         version = version_of(database)
-        # Not sooner for a file that is there, or an earlier damage would look like a crash's.
         if not database.exists():
             self._in_use.touch()
         engine = Engine(database, memory=self.memory, spill=state / "spill")
         self._in_use.touch()
+        with suppress(PermissionError):  # Windows lets nothing else read an open file
+            self._safeguard = Safeguard(database, self._in_use, engine)
+            engine.after_statement = self._safeguard.keep_up
         engine.execute(f"SET file_search_path = {DUCKDB.text(str(self._folder))}")
         abandoned = f"""
             SELECT schema_name, table_name FROM duckdb_tables()

@@ -161,4 +161,6 @@ class FolderStore:
 def _blob(path: str, facts: os.stat_result) -> Blob:
     # A copy can keep the old modification time, but not the time of the last change of status.
     version = f"{facts.st_size}-{facts.st_mtime_ns}-{facts.st_ctime_ns}"
-    return Blob(path, facts.st_size, version, facts.st_ctime)
+    return Blob(
+        path, facts.st_size, version, facts.st_ctime, node=f"{facts.st_ino}-{facts.st_mtime_ns}"
+    )

@@ -8,11 +8,12 @@ from itertools import chain
 from msgspec import Struct
 
 from bqfeed.names import match_path, matching_files
-from bqfeed.patterns import Pattern, Value, Values, rank
+from bqfeed.patterns import Pattern, Value, Values, Wildcard
 from bqfeed.pending.causes import FILE_VARIABLE, Cause
 from bqfeed.pending.scene import Scene
 from bqfeed.pending.work import Verdict
 from bqfeed.ports import Blob
+from bqfeed.ranks import has_digit, rank
 from bqfeed.spec.models import Load
 from bqfeed.spec.resolved import Step
 
@@ -47,6 +48,22 @@ class Finder:
         self._files, self._table = step.options.files, step.table
         # The variables that a download goes by and its path does not show.
         self._hidden = [n for n in self._role.uses if n not in (*step.uses, FILE_VARIABLE)]
+        self._shops = self._names_of_sources()
+
+    def _names_of_sources(self) -> dict[str, bool]:
+        """The text variables that `files: all` may span in a replace, and if it surely does."""
+        step, pattern = self._step, self._pattern
+        if not (self._files == "all" and self._role.mode.overwrites and step.takes_trigger):
+            return {}
+        columns = getattr(step.options, "path_columns", ())
+        later = {name for other in self._feed.steps if other is not step for name in other.uses}
+        is_one_file = not any(isinstance(part, Wildcard) for part in pattern.parts)
+        return {
+            v.name: v.name in columns or is_one_file
+            for v in pattern.variables
+            if not (v.format or v.name in self._table.names)
+            and (v.name in columns or v.name not in later)
+        }
 
     def turn(self, values: Values) -> str:
         """How a delivery's rank ends, where its path is every value's in turn."""
@@ -58,6 +75,10 @@ class Finder:
         mode, turn = self._role.mode, self.turn(values)
         shown = {n: v for n, v in values.items() if n not in (*self._hidden, FILE_VARIABLE)}
         own = rank(shown, path) + turn
+        for name in self._shops.keys() & shown.keys():
+            # Numbered folders, such as batch_7, follow one another.
+            if self._shops[name] or not has_digit(str(shown[name])):
+                del shown[name]
         is_marked = self._feed.is_watching and not self._step.takes_trigger
         in_parts = mode.overwrites or (
             mode.takes_deliveries and (shown or is_marked or self._files)
@@ -67,6 +88,18 @@ class Finder:
     def _arrival(self, blob: Blob, values: Values) -> Arrival:
         return Arrival(blob.path, blob, values, *self.ranks(blob.path, values))
 
+    def _values_at(self, path: str) -> Values | None:
+        return match_path(self._pattern, path) if self._pattern.is_matchable else None
+
+    def rank_at(self, path: str) -> str:
+        """Of the delivery of a file that may be gone."""
+        return self.ranks(path, self._values_at(path) or {})[1]
+
+    def arrival_at(self, path: str) -> Arrival | None:
+        values = self._values_at(path)
+        blob = None if values is None else self._store.stat(path)
+        return self._arrival(blob, values) if blob and values is not None else None
+
     def find(self, causes: Sequence[Cause], *, is_whole: bool) -> list[list[Arrival]]:
         """For each cause. `is_whole` says that they are all of the trigger's files."""
         if not self._step.takes_trigger:
@@ -75,7 +108,7 @@ class Finder:
             return listed
         own = [[self._arrival(c.blob, c.values)] if c.blob else [] for c in causes]
         mode = self._role.mode
-        if is_whole or self._pattern.is_literal:
+        if (is_whole and not (self._shops and self._role.takes_turns)) or self._pattern.is_literal:
             return own
         if mode.reads_in_place:
             return self._listed([{n: c.values[n] for n in self._table.names} for c in causes])
@@ -112,7 +145,8 @@ class Finder:
 
     def _listed(self, fillings: Sequence[Values]) -> list[list[Arrival]]:
         """The files that match once each of these is filled in."""
-        keys = [tuple((n, v) for n, v in each.items() if n in self._role.uses) for each in fillings]
+        names = {*self._role.uses} - self._shops.keys()
+        keys = [tuple((n, v) for n, v in each.items() if n in names) for each in fillings]
         patterns = {key: self._pattern.bind(dict(key)) for key in keys}
         found = {
             key: [

@@ -30,6 +30,8 @@ class Cause(Struct, frozen=True):
     # When it came, in microseconds since 1970.
     time: int = 0
     blob: Blob | None = None
+    # The path that its file was moved from.
+    former: str = ""
     # A slot that has been through its steps.
     is_past: bool = False
     is_forced: bool = False

@@ -7,12 +7,14 @@ from msgspec.structs import replace
 from bqfeed.errors import DataError, Error
 from bqfeed.ledger.records import Answer, Facts, LoadedFile, Record
 from bqfeed.ledger.scope import Scope
-from bqfeed.patterns import Values, rank
+from bqfeed.patterns import Values
 from bqfeed.pending.arrivals import Arrival, Finder
 from bqfeed.pending.causes import FILE_VARIABLE, Cause
+from bqfeed.pending.contents import contents_scope
 from bqfeed.pending.scene import Entry, Plan, Scene, firmest, stopping
 from bqfeed.pending.shares import Share, Terms
 from bqfeed.pending.work import Past, Setting, Verdict, Work
+from bqfeed.ranks import rank
 from bqfeed.report import Problem
 from bqfeed.schema import TableName
 from bqfeed.spec.resolved import Step
@@ -29,6 +31,7 @@ def files_scope(scene: Scene, step: Step, causes: Sequence[Cause]) -> Scope:
     assert step.files and step.table
     run, scope = scene.run, Scope(map(head_item, scene.lineage.keys(step)))
     scope.items.update(cause.item for cause in causes if cause.item)
+    scope.add(contents_scope(step, ((c.blob, c.values) for c in causes if c.blob)))
     fillings = [cause.values for cause in causes] if len(causes) <= _MOST_CAUSES else [{}]
     for values in fillings or [{}]:
         table, files = step.table.bind(values), step.files.bind(values)
@@ -53,7 +56,7 @@ class FilePlan(Plan):
         """`is_whole` says that the causes come from a look everywhere."""
         super().__init__(scene, step, causes)
         assert step.files and step.table
-        self._pattern, self._table, self._finder = step.files, step.table, Finder(scene, step)
+        self._pattern, self._table, self.finder = step.files, step.table, Finder(scene, step)
         self._is_wanted = is_wanted
         self._names: dict[tuple[object, ...], TableName] = {}
         self.shares: dict[TableName, Share] = {}
@@ -61,11 +64,12 @@ class FilePlan(Plan):
         self.nameless: dict[str, Entry] = {}
         self._unseen: dict[str, Entry] = {}
         taken = [at for at, cause in enumerate(causes) if self._takes(cause)]
-        found = self._finder.find([causes[at] for at in taken], is_whole=is_whole)
+        found = self.finder.find([causes[at] for at in taken], is_whole=is_whole)
         self._found = dict(zip(taken, found, strict=True))
         arrivals = {arrival.path: arrival for group in found for arrival in group}
         scope = files_scope(scene, step, causes)
         scope.items.update(arrivals)
+        scope.add(contents_scope(step, ((a.blob, a.values) for a in arrivals.values())))
         self.run.ledger.recall(scope)
         self._member = scene.roster[step]
         self._judge_files(arrivals.values(), is_whole)
@@ -97,7 +101,7 @@ class FilePlan(Plan):
         latest = max(groups, key=lambda name: [a.delivery for a in groups[name][-1:]], default=None)
         # A path that values use in turn holds a past slot's file only if that was brought back.
         is_resting = not self._is_wanted and all(
-            cause.is_past and not self._finder.turn(cause.values) for cause in self.causes
+            cause.is_past and not self.finder.turn(cause.values) for cause in self.causes
         )
         for name, files in groups.items():
             share = self.shares[name] = Share(self, name, tables.get(name), files)
@@ -149,7 +153,7 @@ class FilePlan(Plan):
             if answer or not is_owed or any(pattern.match(r.item) is not None for r in loaded):
                 return
             blocker = Verdict("waiting", f"No file matches {pattern} yet.", lacks_source=True)
-        turn = self._finder.turn(cause.values)
+        turn = self.finder.turn(cause.values)
         holds_other = bool(share and role.mode.overwrites and not share.holder.endswith(turn))
         work = Work(self._member.target, cause.item, str(share.name if share else self._table),
                     cause.values, rank(cause.values), {})  # fmt: skip
@@ -205,13 +209,14 @@ class FilePlan(Plan):
             return None
         path = path or str(cause.values.get(FILE_VARIABLE, ""))
         is_overtaken = (
-            self.role.is_shared and self._finder.ranks(path, cause.values)[1] != share.holder
+            self.role.is_shared and self.finder.ranks(path, cause.values)[1] != share.holder
         )
         loaded = share.loaded(path)
         commit = loaded.facts.commit if loaded else 0
         return replace(
             cause,
             digest=record.facts.digest if record else "",
+            former=loaded.facts.moved_from if loaded else "",
             time=commit,
             results=cause.results | {self.step: commit},
             overtaken=cause.overtaken | {self.step} if is_overtaken else cause.overtaken,
@@ -237,7 +242,7 @@ class FilePlan(Plan):
             answer, share = self._answer(cause), self._share_for(cause.values)
             stops.append(stopping(self.step, unseen))
             commits.append(answer.facts.commit if answer else 0)
-            holds.append(bool(share and share.holder.endswith(self._finder.turn(cause.values))))
+            holds.append(bool(share and share.holder.endswith(self.finder.turn(cause.values))))
         is_overtaken = self.role.is_shared and not any(holds)
         commit = max(commits, default=0)
         return replace(
@@ -249,13 +254,13 @@ class FilePlan(Plan):
             stopped=firmest(stops),
         )
 
-    def answers(self, onward: Iterable[Cause]) -> Iterable[Record[Facts]]:
+    def answers(self) -> Iterable[Record[Facts]]:
         """For causes whose files are in, where the files themselves may not show that later."""
         is_shared = any(self.scene.roles[source].is_shared for source in self.role.sources)
         if self.step.takes_trigger or (self.feed.is_watching and not is_shared):
             return
         outdated = any(entry.verdict.kind == "outdated" for entry in self.entries)
-        for cause in onward:
+        for cause in self.onward():
             if cause.item and self._is_tied(cause) and not (cause.stopped or outdated):
                 old, definition = self._answer(cause), self._member.facts.definition
                 facts = Answer(definition=definition, commit=cause.results.get(self.step, 0))

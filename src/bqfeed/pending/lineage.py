@@ -104,6 +104,10 @@ class Lineage:
         views = {str(name).lower() for name, read in self._views.items() if read}
         return [table for table in reads if str(table) not in views]
 
+    def rivals(self, step: Step) -> list[Step]:
+        """The steps that have its table for their `table`, itself among them."""
+        return [other for other in self.writers(self.writes[step]) if other.table]
+
     def writers(self, tables: Iterable[Pattern]) -> list[Step]:
         found: list[Step] = []
         for table in tables:

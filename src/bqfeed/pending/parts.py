@@ -10,11 +10,12 @@ from bqfeed.errors import Error
 from bqfeed.ledger.records import TROUBLED, Answer, Facts, Head, Holding, Part, Record, is_valid
 from bqfeed.ledger.scope import Scope
 from bqfeed.names import fill_path
-from bqfeed.patterns import Values, rank
+from bqfeed.patterns import Values
 from bqfeed.pending.causes import Cause, digest_of
 from bqfeed.pending.changed_rows import Changes
 from bqfeed.pending.scene import Entry, Plan, Scene, firmest, stopping
 from bqfeed.pending.work import Past, Setting, Work, part_of, spelled
+from bqfeed.ranks import rank
 from bqfeed.run import Run
 from bqfeed.schema import Table, TableName
 from bqfeed.spec.resolved import Step
@@ -39,7 +40,7 @@ def parts_scope(scene: Scene, step: Step, causes: Iterable[Cause]) -> Scope:
     steps = (step, *role.sources, *role.lookups)
     scope.items.update(head_item(key) for each in steps for key in scene.lineage.keys(each))
     for part, (values, group) in _grouped(role.parts_by, causes).items():
-        scope.items.update((part, *(cause.item for cause in group if cause.item)))
+        scope.items.update((part, *(i for cause in group for i in (cause.item, cause.former) if i)))
         scope.items.update(_destination_items(_destination(scene.run, step, values)))
     return scope
 
@@ -112,7 +113,20 @@ class PartPlan(Plan):
         return replace(cause, digest=digest_of(cause.blob, self._answer(cause), self.run.store))
 
     def _answer(self, cause: Cause) -> Record[Answer] | None:
-        return self.run.ledger.latest(Answer, self.writer, cause.item)
+        own = self.run.ledger.latest(Answer, self.writer, cause.item)
+        former = cause.former and self.run.ledger.latest(Answer, self.writer, cause.former)
+        if (
+            former
+            and former.facts.digest == cause.digest
+            and not (own and own.facts.digest == cause.digest)
+        ):
+            return replace(former, item=cause.item, step="", at=0)
+        return own
+
+    def answers(self) -> Iterable[Record[Facts]]:
+        """Those of moved files, under their new paths."""
+        moved = (cause for group in self._groups.values() for cause in group if cause.former)
+        return [answer for answer in map(self._answer, moved) if answer and not answer.at]
 
     def _through(self, part: str) -> list[Cause]:
         return [cause for cause in self._groups[part] if not cause.stopped]

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from bqfeed.errors import Error, reporting_system_errors
 from bqfeed.ledger.scope import Scope
-from bqfeed.patterns import Values, rank
+from bqfeed.patterns import Values
 from bqfeed.pending.causes import Cause, Sight
 from bqfeed.pending.files import FilePlan, files_scope
 from bqfeed.pending.parts import PartPlan, parts_scope
@@ -23,6 +23,7 @@ from bqfeed.pending.scene import Entry, Plan, Scene
 from bqfeed.pending.slots import Slots
 from bqfeed.pending.watching import Hints, Watcher
 from bqfeed.pending.work import Verdict
+from bqfeed.ranks import rank
 from bqfeed.run import Request, Run
 from bqfeed.schema import TableName
 from bqfeed.spec.resolved import Feed, Step

@@ -37,6 +37,7 @@ def deleted_files(scene: Scene, feed: Feed, sight: Sight, *, names_files: bool) 
         for record in ledger.about(LoadedFile, target):
             path = record.item
             is_in_sight = not sight.is_narrowed or path in sight.scope.items
+            is_in_sight &= not record.facts.has_left
             if path not in known and is_in_sight and (values := load.files.match(path)) is not None:
                 known.add(path)
                 named = {FILE_VARIABLE: path} if names_files else {}

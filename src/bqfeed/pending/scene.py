@@ -13,7 +13,7 @@ from bqfeed.pending.judge import Judge
 from bqfeed.pending.lineage import Lineage
 from bqfeed.pending.roles import Roles
 from bqfeed.pending.roster import Roster
-from bqfeed.pending.upgrade import upgraded
+from bqfeed.pending.upgrade import indexed, upgraded
 from bqfeed.pending.work import Verdict, Work
 from bqfeed.ports import Blob
 from bqfeed.report import Problem
@@ -54,9 +54,12 @@ class Scene:
         if run.ledger.table.has_format_1 and not self._is_upgraded:
             roster = self.roster
             for feed in run.config.feeds.values():
-                for step in (step for step in feed.steps if not step.files):
-                    writer = roster[step].target
-                    run.ledger.defer(list(upgraded(run, feed, step, self.roles[step], writer)))
+                for step in feed.steps:
+                    role = self.roles[step]
+                    if not step.files:
+                        run.ledger.defer(list(upgraded(run, feed, step, role, roster[step].target)))
+                    elif role.mode.accumulates or role.mode.is_keyed:
+                        run.ledger.defer(list(indexed(run, step)))
             self._is_upgraded = True
 
     @cached_property
@@ -94,6 +97,10 @@ class Plan:
 
     def onward(self) -> list[Cause]:
         """The causes, as the next step is to get them."""
+        raise NotImplementedError
+
+    def answers(self) -> Iterable[Record[Facts]]:
+        """Records of causes that are through the step, where no work has left any."""
         raise NotImplementedError
 
     def accepted(self, entry: Entry) -> list[Record[Facts]]:

@@ -15,6 +15,7 @@ from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.causes import digest_of
 from bqfeed.pending.scene import Entry, Plan
 from bqfeed.pending.work import Past, Setting, Verdict, Work
+from bqfeed.ranks import rank
 from bqfeed.schema import Table, TableName
 from bqfeed.writing.memory import memory_item, memory_of, remember
 from bqfeed.writing.watches import head_item
@@ -52,6 +53,14 @@ class Share:
         self._is_own = self.memory.source == str(plan.step.files)
         self.holder = self.memory.rank if self._is_own else ""
         self.top = max(self.holder, self.memory.top if self._is_own else "")
+        if (
+            self.top
+            and self._mode.overwrites
+            and all(arrival.delivery != self.top for arrival in arrivals)
+        ):
+            # Since an edit of `files`, what was a delivery by itself may be a part of one.
+            own = (a.delivery for a in arrivals if self.top in (a.rank, rank(a.values)))
+            self.top = next(own, self.top)
         self.entries: dict[str, Entry] = {}
         # Records that only bring the ledger up to date.
         self.notes: list[Record[Facts]] = []
@@ -67,7 +76,8 @@ class Share:
         return self._valid(self._run.ledger.done(LoadedFile, self.target, path))
 
     def _valid(self, record: Record[LoadedFile] | None) -> Record[LoadedFile] | None:
-        return record if record and is_valid(record, self.memory.identity) else None
+        is_void = not record or record.facts.has_left or not is_valid(record, self.memory.identity)
+        return None if is_void else record
 
     def is_edited(self, record: Record[LoadedFile]) -> bool:
         return (record.facts.definition or self._member.original) in self._member.earlier
@@ -131,6 +141,7 @@ class Share:
             loaded = self.loaded(path)
             last = loaded if loaded and loaded.facts.digest == arrival.digest else last
         known = last or self._run.ledger.latest(LoadedFile, self.target, path)
+        known = None if known and known.facts.has_left else known
         is_troubled = last is not None and last.outcome in TROUBLED
         is_displaced = self._mode.overwrites and not (self._is_own or is_troubled)
         is_displaced &= last is not None and last.outcome != "skipped"
@@ -147,7 +158,10 @@ class Share:
         )
         context = ""
         if last and is_troubled:
-            context = last.facts.context if last.facts.is_doubtful else self.context(arrival)
+            context = self.with_other(self.context(arrival), last.facts.other)
+            context = last.facts.context if last.facts.is_doubtful else context
+            if last.facts.doubt in ("order", "source") and last.facts.context == context:
+                setting = replace(setting, is_outranked=False)
         causes = {path: (arrival.digest, 0)}
         work = Work(
             self.target, path, str(self.name), arrival.values, arrival.delivery, causes, {}, context
@@ -175,8 +189,24 @@ class Share:
             parts = [a.digest for a in self.arrivals if a.delivery == key] if key else []
             facts = memory or self.memory
             known = facts.filled, facts.conventions, facts.source, facts.rank
-            self._contexts[key] = fingerprint(self._plan.step.fingerprint, columns, known, parts)
+            self._contexts[key] = fingerprint(
+                self._plan.step.fingerprint,
+                columns,
+                known,
+                parts,
+                self._run.config.environment.memory,
+            )
         return self._contexts[key]
+
+    def with_other(self, context: str, path: str) -> str:
+        """The context of a file that is held on account of another, which may come or go."""
+        return f"{context} {bool(self._run.store.stat(path))}" if path else context
+
+    def leaving(self, record: Record[LoadedFile], *, keeps_rows: bool) -> Record[LoadedFile]:
+        """The record that a loaded file's path is free again. Any other of this commit is later."""
+        label = record.facts.label if keeps_rows or record.facts.label != record.item else ""
+        facts = LoadedFile(identity=record.facts.identity, label=label, has_left=True)
+        return Record(self.target, record.item, facts, at=self._run.ledger.next_commit())
 
     def record(
         self, arrival: Arrival, outcome: str, identity: str, rows: int = 0, **facts: Any
@@ -201,6 +231,8 @@ class Share:
             problem=None,
             context="",
             is_doubtful=False,
+            doubt="",
+            other="",
         )
         # A file that is in its table already counts as loaded, so that it can grow.
         is_loaded = last.facts.is_doubtful or not entry.trouble

@@ -70,6 +70,7 @@ def _versions_through(scene: Scene, steps: list[Step], prefix: str) -> dict[str,
     is_valid = " OR ".join(f"target = {dialect.text(t)} AND {c}" for t, c in conditions.items())
     records = f"""(
         SELECT target, item, recorded_at, {digest} AS digest, {version} AS version,
+            {dialect.json_text("detail", "has_left")} IS NOT NULL AS has_left,
             outcome IN ({dialect.texts(SETTLED)}) AND ({is_valid}) AS is_settled
         FROM {ledger.sql}
         WHERE STARTS_WITH(item, {dialect.text(prefix)})
@@ -80,5 +81,5 @@ def _versions_through(scene: Scene, steps: list[Step], prefix: str) -> dict[str,
             THEN MAX(CASE WHEN target = {dialect.text(next(iter(conditions)))} THEN version END)
             ELSE '' END
         FROM ({dialect.first_of_each(records, ("target", "item"), "recorded_at DESC")})
-        GROUP BY item""")
+        GROUP BY item HAVING COUNTIF(has_left) = 0""")
     return dict(rows)

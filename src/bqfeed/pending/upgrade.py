@@ -6,15 +6,19 @@ from them with their own times. So a second upgrade, after a crash or by a rival
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from bqfeed.digest import fingerprint
 from bqfeed.ledger.format_1 import Appended
-from bqfeed.ledger.records import TROUBLED, Answer, Facts, Holding, Part, Record
+from bqfeed.ledger.records import TROUBLED, Answer, Facts, Holding, LoadedFile, Part, Record
 from bqfeed.ledger.scope import Scope
-from bqfeed.patterns import rank
 from bqfeed.pending.causes import parse_time
+from bqfeed.pending.contents import content_records, variables_of
 from bqfeed.pending.roles import Role
 from bqfeed.pending.schedule import cause_of, slot_of
 from bqfeed.pending.work import part_of, spelled
+from bqfeed.ports import Blob
+from bqfeed.ranks import rank
 from bqfeed.run import Run
 from bqfeed.spec.resolved import Feed, Step
 
@@ -35,6 +39,24 @@ def upgraded(run: Run, feed: Feed, step: Step, role: Role, writer: str) -> Itera
             own = holding.facts.rank
             facts = Holding(rank=own, top=own, names=step.uses)
             yield Record(writer, holding.item, facts, at=holding.at + 1)
+
+
+def indexed(run: Run, step: Step) -> Iterator[Record[Facts]]:
+    """The records by which a load's files are found from their content."""
+    assert step.files and step.table
+    ledger, pattern, start = run.ledger, step.files, str(run.table_start(step.table))
+    ledger.recall(Scope(prefixes=[""]))
+    blobs = {blob.path: blob for blob in run.store.list(pattern.prefix, deep=pattern.is_deep)}
+    for target in (target for target in ledger.targets if target.startswith(start)):
+        for path in (record.item for record in ledger.about(LoadedFile, target)):
+            record = ledger.done(LoadedFile, target, path)
+            values = pattern.match(path) if pattern.is_matchable else None
+            if record and record.rows:
+                blob, facts = blobs.get(path), record.facts
+                known = blob if blob and blob.version == facts.version else Blob(path, 0, "", 0)
+                variables = variables_of(pattern, values or {})
+                for new in content_records(target, path, known, facts.digest, variables):
+                    yield replace(new, at=record.at)
 
 
 def _time(run: Run, writer: str, part: str) -> int:

@@ -11,12 +11,14 @@ from bqfeed.ledger.records import Answer
 from bqfeed.ledger.scope import Scope
 from bqfeed.names import match_path, matching_files, split_table
 from bqfeed.notes import Note
-from bqfeed.patterns import Pattern, Value, rank
+from bqfeed.patterns import Pattern, Value
 from bqfeed.pending.causes import FILE_VARIABLE, Cause, Parsers, Sight, digest_of, parse_time
 from bqfeed.pending.changed_rows import changed_values
+from bqfeed.pending.contents import contents_scope
 from bqfeed.pending.scene import Scene
 from bqfeed.pending.sweep import swept
 from bqfeed.ports import Blob
+from bqfeed.ranks import rank
 from bqfeed.schema import Table, TableName
 from bqfeed.spec.resolved import Feed
 from bqfeed.writing.watches import version_of
@@ -58,7 +60,11 @@ class Watcher:
         if pattern.is_literal:
             return Scope([pattern.prefix])
         narrowed = self._listing[1]
-        return Scope(prefixes=[pattern.prefix]) if narrowed is None else Scope(narrowed.items)
+        scope = Scope(prefixes=[pattern.prefix]) if narrowed is None else Scope(narrowed.items)
+        for step in (step for step in feed.steps if step.takes_trigger):
+            files = ((blob, pattern.match(blob.path) or {}) for blob in self._listing[0])
+            scope.add(contents_scope(step, files))
+        return scope
 
     @cached_property
     def _listing(self) -> tuple[list[Blob], Scope | None]:

@@ -11,13 +11,14 @@ from msgspec import Struct
 from bqfeed.errors import ConfigError, QueryError, suggest
 from bqfeed.functions import with_functions
 from bqfeed.names import fill_table
-from bqfeed.patterns import Values, rank
+from bqfeed.patterns import Values
 from bqfeed.pending.causes import Cause
 from bqfeed.pending.scene import Scene
 from bqfeed.pending.schedule import cause_of, slots_from
 from bqfeed.pending.watching import Watcher
 from bqfeed.preview.profiles import ROWS, Profile, profiles
 from bqfeed.project import Project
+from bqfeed.ranks import rank
 from bqfeed.recipes.expressions import GOOGLESQL
 from bqfeed.recipes.transform import Transform
 from bqfeed.result import Result, json_of

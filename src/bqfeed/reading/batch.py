@@ -13,6 +13,7 @@ from bqfeed.patterns import Value
 from bqfeed.ports import Blob, Store, Warehouse
 from bqfeed.reading.contents import Contents, Scratch
 from bqfeed.reading.formats import Opener
+from bqfeed.reading.limits import MORE_MEMORY, Room
 from bqfeed.reading.scans import Opened, Readings, Scan, scans_of
 from bqfeed.remedies import adding
 from bqfeed.schema import Field, find
@@ -39,11 +40,12 @@ class Batch:
         options: Load,
         store: Store,
         warehouse: Warehouse,
+        room: Room,
         *,
         in_place: bool = False,
     ) -> None:
         """Files that stay `in_place` are only opened."""
-        self._files, self._in_place = files, in_place
+        self._files, self._in_place, self._room = files, in_place, room
         self.options = options
         self._store = store
         self.warehouse = warehouse
@@ -77,7 +79,8 @@ class Batch:
 
     def _contents(self) -> Iterator[Callable[[], Contents]]:
         def contents(file: File) -> Callable[[], Contents]:
-            return lambda: Contents(self._store, file.blob, self._scratch, self.options.encoding)
+            encoding, longest = self.options.encoding, self._room.record_characters
+            return lambda: Contents(self._store, file.blob, self._scratch, encoding, longest)
 
         if self._scratch.share is None:
             yield from map(contents, self._files)
@@ -96,6 +99,7 @@ class Batch:
 
     def _prepare(self, entry: Opened, file: File) -> None:
         source = entry.source
+        self._check_width(entry)
         for name, value in file.path_columns.items():
             if find(source.fields, name):
                 raise source.error(
@@ -117,9 +121,17 @@ class Batch:
 
     def _examine(self, entry: Opened) -> None:
         entry.source.examine(self.warehouse.engine())
+        self._check_width(entry)
         # What its good rows show must not count against the other files.
         if entry.source.has_too_many_faults:
             raise entry.source.faults(are_all=True)
+
+    def _check_width(self, entry: Opened) -> None:
+        if (width := len(entry.source.fields)) > self._room.columns:
+            message = (
+                f"The file has {width:,} columns, and there is room for {self._room.columns:,}."
+            )
+            raise entry.source.error(message, MORE_MEMORY)
 
     @contextmanager
     def setting_aside(self, number: int) -> Iterator[None]:

@@ -76,8 +76,16 @@ class Scratch:
 
 
 class Contents:
-    def __init__(self, store: Store, blob: Blob, scratch: Scratch, encoding: str) -> None:
-        self.blob = blob
+    def __init__(
+        self,
+        store: Store,
+        blob: Blob,
+        scratch: Scratch,
+        encoding: str,
+        longest: int = limits.RECORD_CHARACTERS,
+    ) -> None:
+        """`longest` is how many characters a record may have."""
+        self.blob, self.longest = blob, longest
         # The name of what is inside, whose extension hints at the format.
         self.name = blob.path
         self.archive = ""
@@ -190,17 +198,19 @@ class Contents:
         number = 0
         try:
             with self.text() as stream:
-                while line := stream.readline(limits.RECORD_CHARACTERS):
+                while line := stream.readline(self.longest):
                     number += 1
-                    if len(line) == limits.RECORD_CHARACTERS:
+                    if len(line) == self.longest:
                         raise self.too_long(number)
                     yield line
         except UnicodeError as error:
             raise self.undecodable(error, number) from error
 
     def too_long(self, line: int) -> DataError:
-        message = f"The row is longer than {limits.RECORD_CHARACTERS:,} characters."
-        return self.error(message, "Look for a quote that is never closed.", line)
+        message = f"The row is longer than {self.longest:,} characters."
+        return self.error(
+            message, f"Look for a quote that is never closed. {limits.MORE_MEMORY}", line
+        )
 
     def undecodable(self, error: UnicodeError, lines_read: int) -> DataError:
         before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""

@@ -111,7 +111,7 @@ class CsvSource(GridSource):
             size = 0
             for text in self.contents.lines():
                 size = size + len(text) if taken else len(text)
-                if size > limits.RECORD_CHARACTERS:
+                if size > self.contents.longest:
                     raise self.contents.too_long(line)
                 taken.append(text)
                 yield spaced_quotes.sub(r"\1", text) if '" ' in text and len(taken) == 1 else text

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator
 
-from bqfeed.reading import limits
 from bqfeed.reading.contents import Contents
 from bqfeed.reading.json_shapes import TOO_DEEP
 
@@ -43,7 +42,7 @@ def split_document(contents: Contents) -> Iterator[tuple[int, str]]:
                     try:
                         end = decoder.raw_decode(text, at)[1]
                     except json.JSONDecodeError as error:
-                        if has_ended or len(text) - at > limits.RECORD_CHARACTERS:
+                        if has_ended or len(text) - at > contents.longest:
                             line += text.count("\n", at, error.pos)
                             raise _invalid(contents, error, line) from None
                         more = stream.read(max(1 << 18, len(text) - at))
@@ -58,5 +57,5 @@ def split_document(contents: Contents) -> Iterator[tuple[int, str]]:
 
 
 def _invalid(contents: Contents, error: json.JSONDecodeError, line: int) -> Exception:
-    hint = f"It may be cut short. A record may have {limits.RECORD_CHARACTERS:,} characters."
+    hint = f"It may be cut short. A record may have {contents.longest:,} characters."
     return contents.error(f"This is not valid JSON: {error.msg}.", hint, line)

@@ -109,8 +109,14 @@ class Load(Writes, frozen=True, kw_only=True):
         doc("Whether all matching files make one delivery, or only the greatest path counts."),
     ] = None
     allow_shrink: Annotated[
-        bool, doc("Lets a file replace a table with none, or fewer than half, of its rows.")
+        bool, doc("Lets a file replace a table or a partition with fewer than half of its rows.")
     ] = False
+    on_copy: Annotated[
+        Literal["skip", "load"] | None,
+        doc(
+            "What becomes of a file with the bytes and variables of another. Otherwise it is held."
+        ),
+    ] = None
     format: Annotated[
         Literal["csv", "tsv", "json", "jsonl", "parquet", "avro", "xlsx"] | None,
         doc("The default follows the file's first bytes, then its extension."),

@@ -33,9 +33,10 @@ _MODES_THAT_TAKE = {
     "delete_when": _KEYED,
     "ignore_null_updates": _KEYED,
     "envelope": _KEYED,
-    "on_rewrite": ("append",),
+    "on_rewrite": ("append", "replace_partitions", *_KEYED),
+    "on_copy": ("append", "replace", "replace_partitions"),
     "files": ("replace", "replace_partitions"),
-    "allow_shrink": ("replace",),
+    "allow_shrink": ("replace", "replace_partitions"),
 }
 _UNSEEN_BY_EXTERNAL = (
     "checks partition_by cluster_by encoding skip_footer decimal thousands date_format null_values"

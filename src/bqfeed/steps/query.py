@@ -4,14 +4,17 @@ from bqfeed.digest import fingerprint
 from bqfeed.errors import DataError, Error
 from bqfeed.headers import key_of
 from bqfeed.ledger.records import Facts, Memory, Record
+from bqfeed.pending.causes import FILE_VARIABLE
 from bqfeed.pending.work import spelled
 from bqfeed.ports import Staged, Transaction
+from bqfeed.ranks import has_digit, query_rank
 from bqfeed.remedies import adding
 from bqfeed.schema import Table, TableName
 from bqfeed.steps.kind import Job, Kind
 from bqfeed.writing.modes.merge import blanking_files, tied_files
 from bqfeed.writing.modes.mode import Change, Earlier
 from bqfeed.writing.query_rows import conform
+from bqfeed.writing.sources import Origin
 from bqfeed.writing.target import Target
 from bqfeed.writing.write import write
 
@@ -25,16 +28,18 @@ class Query(Kind):
         run, step, warehouse = self.run, self.step, self.run.warehouse
         assert step.table
         name = run.table_name(step.table, job.values)
-        target = Target(run, step, name, job.plan.scope(job.work))
+        source = _source(job)
+        target = Target(run, step, name, job.plan.scope(job.work), is_one_of_several=bool(source))
+        target.check_name()
         job.fence, options, commit = target.fence, target.options, run.ledger.next_commit()
         values = (f"{name}={value}" for name, value in spelled(job.values).items())
         label = " ".join([*values, fingerprint(job.work.id, commit)[:8]])
-        # Among a query's results the latest wins, and ~ sorts after the rank of any path or value.
-        rank = f"~{commit:020}"
+        rank = query_rank(commit, source if target.source_column else "")
         earlier = _earlier_rows(job, target)
         rows = self.stage(job, target, name if target.mode.overwrites else None)
         plan, staged = conform(rows, target, target.marks(label=label, rank=rank), warehouse)
-        change = Change(plan, staged, earlier, commit)
+        origin = Origin(rank, job.plan.writer, label=label if target.source_column else "")
+        change = Change(plan, staged, earlier, commit, origins={0: origin})
         if options.delete_when:
             change.is_delete = warehouse.expression(
                 options.delete_when, plan.staged, job.parameters
@@ -54,8 +59,22 @@ class Query(Kind):
                 written=commit,
             )
 
-        write(run, target, job.plan.scene.roles.audience(step), change, target.memory, records)
+        mode = target.mode(target, change, warehouse)
+        write(run, target, job.plan.scene.roles.audience(step), mode, target.memory, records)
         job.tell(rows=staged.rows)
+
+
+def _source(job: Job) -> str:
+    """The text values, such as a shop, whose rows are this result's alone in a partition."""
+    role, table = job.plan.role, job.step.table
+    picked = {each.variable for each in role.filters}
+    return "/".join(
+        value
+        for name, value in job.values.items()
+        if role.mode.has_sources and isinstance(value, str)
+        if name != FILE_VARIABLE and not (table and name in table.names)
+        if name in picked or not has_digit(value)
+    )
 
 
 def _earlier_rows(job: Job, target: Target) -> list[Earlier]:

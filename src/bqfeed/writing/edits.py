@@ -73,6 +73,8 @@ class Edits:
         self._transaction, self._dialect = transaction, dialect
         self._name, self._watches = name, watches
         self.keep = transaction.keep
+        # For a side table, which nobody watches.
+        self.add = transaction.insert
         # Queries for what each watched value's checksum gains.
         self.gains: list[str] = []
 
@@ -87,6 +89,14 @@ class Edits:
         self._transaction.execute(
             f"INSERT INTO {self._dialect.table(table.name)} ({', '.join(values)}) SELECT"
             f" {', '.join(values.values())} FROM {rows}",
+            writes=table.name,
+        )
+
+    def update(self, table: Table, values: Mapping[str, str], condition: str) -> None:
+        """Of columns that no reader goes by."""
+        assignments = ", ".join(f"{name} = {value}" for name, value in values.items())
+        self._transaction.execute(
+            f"UPDATE {self._dialect.table(table.name)} AS __t SET {assignments} WHERE {condition}",
             writes=table.name,
         )
 

@@ -66,6 +66,14 @@ def conform(
     return plan, combined(dialect, [fitted], (*plan.staged, *own))
 
 
+def no_rows(target: Target, warehouse: Warehouse) -> tuple[ColumnPlan, Staged]:
+    """For a write that only takes rows away."""
+    dialect, fields = warehouse.dialect, target.stored
+    nulls = ", ".join(f"{dialect.null(field)} AS {dialect.name(field.name)}" for field in fields)
+    empty = Staged(f"(SELECT {nulls} LIMIT 0)", fields, 0)
+    return conform(empty, target, target.marks(label="", rank=""), warehouse)
+
+
 def _plan(given: _QueryRows, rows: str, target: Target, warehouse: Warehouse) -> ColumnPlan:
     while True:
         try:

@@ -10,7 +10,7 @@ from bqfeed.columns import own as columns
 from bqfeed.columns.conversion import Converter, Path, Wanted
 from bqfeed.columns.inquiries import Inquirer
 from bqfeed.digest import fingerprint
-from bqfeed.errors import Error
+from bqfeed.errors import DataError, Error
 from bqfeed.headers import key_of
 from bqfeed.ledger import fence_key
 from bqfeed.ledger.scope import Scope
@@ -22,19 +22,30 @@ from bqfeed.sqltext.words import names_in
 from bqfeed.writing.memory import memory_of
 from bqfeed.writing.modes import mode_of
 from bqfeed.writing.modes.mode import Change
+from bqfeed.writing.sources import Sources
 
 
 class Target:
     """Read under the fence: a commit succeeds only if no other came after this was made."""
 
     def __init__(
-        self, run: Run, step: Step, name: TableName, scope: Scope, *, is_rebuilt: bool = False
+        self,
+        run: Run,
+        step: Step,
+        name: TableName,
+        scope: Scope,
+        *,
+        is_rebuilt: bool = False,
+        is_one_of_several: bool = False,
     ) -> None:
         """`scope` is what the work was judged by. A table that `is_rebuilt` loses all it had."""
         assert isinstance(step.options, Writes)
         self.name, self.step, self.options = name, step, step.options
         self.mode = mode_of(step.options)
         self.is_rebuilt = is_rebuilt
+        self.sources = Sources(
+            step, run.config.feeds[step.feed], is_one_of_several=is_one_of_several
+        )
         self._warehouse, self._ledger = run.warehouse, run.ledger
         # The ledger comes first, so that the table is never older than the fence.
         self.fence = run.ledger.claim(fence_key(str(name)), scope)
@@ -72,6 +83,16 @@ class Target:
         self.needed |= {field.name for field in columns.FROM_ENVELOPE if self.has_envelope}
         periods = {columns.VALID_FROM, columns.VALID_TO} if self.mode.has_periods else set()
         self.reserved = periods - ({columns.VALID_FROM} & set(self.sequence[:1]))
+
+    def check_name(self, path: str = "") -> None:
+        """BigQuery would make two tables of names that the laptop takes for one."""
+        if self.table and self.table.spelling and self.step.table and self.step.table.names:
+            raise DataError(
+                f"Its table {self.name.table} differs from {self.table.spelling} only in"
+                " letter case.",
+                path=path,
+                hint="Spell the names of their files alike, or tell them apart by more than that.",
+            )
 
     @property
     def starts_afresh(self) -> bool:
@@ -184,7 +205,9 @@ class Target:
         is_load = isinstance(self.options, Load)
         name = columns.SOURCE_FILE if is_load else columns.SOURCE_RUN
         is_wanted = self.mode.accumulates or (is_load and self.mode.is_keyed)
-        has_room = self.is_managed or (self.table is not None and find(self.table.fields, name))
+        has_it = self.table is not None and find(self.table.fields, name)
+        is_wanted |= self.mode.has_sources and bool(self.sources.are_several or has_it)
+        has_room = self.is_managed or has_it
         return name if is_wanted and has_room else ""
 
     @property

@@ -16,7 +16,7 @@ from bqfeed.run import Run
 from bqfeed.schema import MANAGED, Field, Table, find
 from bqfeed.writing.edits import Edits, record_changes
 from bqfeed.writing.memory import remember
-from bqfeed.writing.modes.mode import Change
+from bqfeed.writing.modes.mode import Change, Mode
 from bqfeed.writing.target import Target
 from bqfeed.writing.watches import Audience, Keeping
 
@@ -49,14 +49,13 @@ def write(
     run: Run,
     target: Target,
     audience: Audience,
-    change: Change,
+    mode: Mode,
     memory: Memory,
     records: Callable[[Transaction, Table, Memory], Iterable[Record[Facts]]],
 ) -> None:
-    plan, warehouse = change.plan, run.warehouse
+    change, plan, warehouse = mode.change, mode.change.plan, run.warehouse
     filled = {key_of(f.name) for f in plan.fields if f.type_text == "STRING"} - plan.still_empty
     wanted = _wanted_table(target, change)
-    mode = target.mode(target, change, warehouse)
     with editing(run, target, audience, wanted.fields, change.commit) as (
         transaction,
         edits,
@@ -75,8 +74,6 @@ def write(
         if target.is_rebuilt and not mode.overwrites:
             for old in filter(None, (table, side)):
                 edits.delete(old, warehouse.dialect.any_row(old, "__t"))
-        elif change.earlier and target.side and not target.step.files:
-            mode.take_back(edits, table, side)
         mode.run(edits, table, side)
         memory = replace(
             memory, identity=table.identity, filled=sorted(filled), conventions=plan.conventions

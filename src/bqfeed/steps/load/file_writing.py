@@ -2,30 +2,37 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from typing import Any
+from operator import attrgetter
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from bqfeed.columns import own as columns
+from bqfeed.columns.inference import ColumnPlan
 from bqfeed.errors import DataError, Error
 from bqfeed.functions import install_functions
 from bqfeed.ledger.records import Facts, Memory, Record
 from bqfeed.masking import masked
-from bqfeed.patterns import rank
 from bqfeed.pending.arrivals import Arrival
-from bqfeed.ports import Transaction
+from bqfeed.pending.files import FilePlan
+from bqfeed.ports import Staged, Transaction
+from bqfeed.ranks import rank
 from bqfeed.reading.batch import Batch, File
+from bqfeed.reading.limits import Room
 from bqfeed.reading.staging import Stager
-from bqfeed.run import Run
 from bqfeed.schema import MANAGED, Field, Table
 from bqfeed.spec.models import Load
 from bqfeed.steps.load.external import define
 from bqfeed.steps.load.guards import Guards
+from bqfeed.steps.load.helpers import Irrecoverable
+from bqfeed.steps.load.precedence import Precedence
 from bqfeed.steps.load.rewrites import Treatment
 from bqfeed.writing.edits import Edits
 from bqfeed.writing.memory import remember
-from bqfeed.writing.modes.mode import Change, Earlier
+from bqfeed.writing.modes.mode import Change, Earlier, Mode, Vacancy
+from bqfeed.writing.query_rows import no_rows
+from bqfeed.writing.sources import Origin
 from bqfeed.writing.target import Target
 from bqfeed.writing.watches import Audience
 from bqfeed.writing.write import editing, write
@@ -49,33 +56,37 @@ class Loaded(Struct):
 RecordsFor = Callable[[Loaded, Table | None, Memory], Iterable[Record[Facts]]]
 
 
-def write_files(
-    run: Run,
-    target: Target,
-    audience: Audience,
-    chosen: Sequence[tuple[Arrival, Treatment]],
-    memory: Memory,
-    records_for: RecordsFor,
-    *,
-    may_shrink: bool,
-) -> Loaded:
-    """`chosen` is in the order of rank."""
+class HelpersNeeded(Exception):
+    """Nothing was written, since files that are withdrawn leave these to others."""
+
+    def __init__(self, vacancy: Vacancy) -> None:
+        self.vacancy = vacancy
+
+
+class Order(Struct, kw_only=True):
+    """What is to be written, and how it is recorded."""
+
+    # In the order of rank.
+    chosen: Sequence[tuple[Arrival, Treatment]]
+    memory: Memory
+    records_for: RecordsFor
+    precedence: Precedence
+    may_shrink: bool
+    # Whether `chosen` has all the helpers that it may need.
+    has_helpers: bool = False
+
+
+def write_files(plan: FilePlan, target: Target, order: Order) -> Loaded:
     with ExitStack() as stack:
-        return _FileWriting(run, target, chosen, stack).commit(
-            audience, memory, records_for, may_shrink
-        )
+        return _FileWriting(plan, target, order, stack).commit()
 
 
 class _FileWriting:
-    def __init__(
-        self,
-        run: Run,
-        target: Target,
-        chosen: Sequence[tuple[Arrival, Treatment]],
-        stack: ExitStack,
-    ) -> None:
+    def __init__(self, plan: FilePlan, target: Target, order: Order, stack: ExitStack) -> None:
         assert isinstance(target.options, Load)
+        run, chosen = plan.run, order.chosen
         self._run, self._target, self._options, self._chosen = run, target, target.options, chosen
+        self._plan, self._order = plan, order
         self._commit = run.ledger.next_commit()
         files = [
             File(
@@ -88,17 +99,22 @@ class _FileWriting:
             for arrival, treatment in chosen
         ]
         self._batch = Batch(
-            files, target.options, run.store, run.warehouse, in_place=target.mode.reads_in_place
+            files,
+            target.options,
+            run.store,
+            run.warehouse,
+            Room.of(run.config.environment, target.options),
+            in_place=target.mode.reads_in_place,
         )
         stack.callback(self._batch.close)
         self._stack = stack
         is_all = target.mode.overwrites or (target.mode.accumulates and not target.table)
         self._stager = Stager(self._batch, target, target.name if is_all else None)
 
-    def commit(
-        self, audience: Audience, memory: Memory, records_for: RecordsFor, may_shrink: bool
-    ) -> Loaded:
+    def commit(self) -> Loaded:
         run, target, batch = self._run, self._target, self._batch
+        audience = self._plan.scene.roles.audience(self._plan.step)
+        memory, records_for = self._order.memory, self._order.records_for
         size = sum(arrival.blob.size for arrival, _ in self._chosen)
         with run.observer.progress(str(target.name), size, self._stager.bytes_done) as is_shown:
             if is_shown:
@@ -108,8 +124,13 @@ class _FileWriting:
             self._stack.enter_context(run.warehouse.engine().with_room_for(width))
             if target.mode.reads_in_place:
                 return self._define_external(audience, memory, records_for)
-            change = self._stage(may_shrink)
-        loaded = self._loaded(change.staged.counts if change else {})
+            mode = self._stage()
+        withdrawn = self._earlier("withdraws")
+        if withdrawn and not mode:
+            mode = target.mode(target, self._change(*no_rows(target, run.warehouse)), run.warehouse)
+        if mode and not self._order.has_helpers and (vacancy := mode.vacancy()):
+            raise HelpersNeeded(vacancy)
+        loaded = self._loaded(mode)
         if (
             target.is_rebuilt
             and not target.mode.overwrites
@@ -117,10 +138,7 @@ class _FileWriting:
         ):
             first = next(iter(loaded.held.values()), "A file changed while it was being read.")
             raise Error(f"{target.name} cannot be rebuilt, and is left as it was. {first}")
-        # With no rows, a new table's keys and partitions would have no types to go by.
-        if change and (
-            target.table or change.staged.rows or not target.layout & change.plan.still_empty
-        ):
+        if mode:
 
             def records(
                 transaction: Transaction, table: Table, memory: Memory
@@ -128,7 +146,7 @@ class _FileWriting:
                 self._keep_rejects(transaction)
                 return records_for(loaded, table, memory)
 
-            write(run, target, audience, change, memory, records)
+            write(run, target, audience, mode, memory, records)
             return loaded
         if not (target.table and batch.entries):
             with run.ledger.commit(target.fence) as (transaction, added):
@@ -146,7 +164,7 @@ class _FileWriting:
     def _remove_earlier_rows(self, edits: Edits, table: Table) -> None:
         """For files that have no rows, and so no columns."""
         dialect, mode = self._run.warehouse.dialect, self._target.mode
-        labels = [earlier.label for earlier in self._earlier() if mode.accumulates]
+        labels = [earlier.label for earlier in self._earlier("replaces") if mode.accumulates]
         if mode.overwrites or labels:
             which = f"{columns.SOURCE_FILE} IN ({dialect.texts(labels)})" if labels else "TRUE"
             edits.delete(table, which)
@@ -161,31 +179,67 @@ class _FileWriting:
             added,
         ):
             table = define(transaction, target, self._batch, self._stager.plan_only(), values)
-            loaded = self._loaded({})
+            loaded = self._loaded(None)
             added += records_for(loaded, table, memory)
         return loaded
 
-    def _stage(self, may_shrink: bool) -> Change | None:
-        guards = Guards(self._run, self._target, self._batch, [a for a, _ in self._chosen])
-        while self._batch.entries:
-            change = None
-            if result := self._stager.stage():
-                change = Change(
-                    *result, self._earlier(), self._commit, self._delete_condition(result[0].staged)
-                )
-                change.ranks_by_path = all(
-                    a.delivery == rank({}, a.path) for a, _ in self._chosen[:1]
-                )
-            if self._batch.are_sound() and not guards.object_to(change, may_shrink=may_shrink):
-                return change
+    def _stage(self) -> Mode | None:
+        """None if there is nothing to write."""
+        run, target, batch = self._run, self._target, self._batch
+        guards = Guards(run, target, batch, self._chosen, self._order.precedence)
+        while batch.entries:
+            result = self._stager.stage()
+            change = self._change(*result) if result else None
+            if not batch.are_sound() or guards.object_to(change, may_shrink=self._order.may_shrink):
+                continue
+            # With no rows, a new table's keys and partitions would have no types to go by.
+            if not change or (
+                not (target.table or change.staged.rows) and target.layout & change.plan.still_empty
+            ):
+                return None
+            if not guards.object_to_order(mode := target.mode(target, change, run.warehouse)):
+                return mode
         return None
 
-    def _earlier(self) -> list[Earlier]:
-        chosen = (self._chosen[number] for number in self._batch.entries)
+    def _change(self, plan: ColumnPlan, staged: Staged) -> Change:
+        scene, step = self._plan.scene, self._plan.step
+        writer, is_traced = scene.roster[step].target, bool(self._target.source_column)
+        chosen = {number: self._chosen[number] for number in self._batch.entries}
+        return Change(
+            plan,
+            staged,
+            self._earlier("replaces"),
+            self._commit,
+            self._delete_condition(plan.staged),
+            ranks_by_path=all(a.delivery == rank({}, a.path) for a, _ in self._chosen[:1]),
+            origins={
+                number: Origin(a.delivery, writer, a.path, t.label if is_traced else "")
+                for number, (a, t) in chosen.items()
+            },
+            writer=writer,
+            writers=[
+                scene.roster[s].target
+                for s in scene.lineage.rivals(step)
+                if self._target.mode.has_sources
+            ],
+            withdrawn=self._earlier("withdraws"),
+            helpers=[number for number, (_, treatment) in chosen.items() if treatment.is_helper],
+            revised=self._earlier("revises"),
+        )
+
+    def _earlier(self, kind: Literal["replaces", "withdraws", "revises"]) -> list[Earlier]:
+        treatments = (self._chosen[number][1] for number in self._batch.entries)
+        # The parts of a rewritten delivery all have the same.
+        groups = {id(group): group for group in map(attrgetter(kind), treatments)}
         return [
-            Earlier(t.replaces.facts.label, a.delivery, t.replaces.facts.commit)
-            for a, t in chosen
-            if t.replaces
+            Earlier(
+                r.facts.label,
+                r.facts.rank or self._plan.finder.rank_at(r.item),
+                r.facts.commit,
+                r.item,
+            )
+            for group in groups.values()
+            for r in group
         ]
 
     def _delete_condition(self, fields: Sequence[Field]) -> str:
@@ -198,18 +252,25 @@ class _FileWriting:
             self._options.delete_when, fields, self._run.config.vars
         )
 
-    def _loaded(self, counts: dict[int, int]) -> Loaded:
+    def _loaded(self, mode: Mode | None) -> Loaded:
         batch, details, held = self._batch, {}, {}
+        counts, spans = (mode.change.staged.counts, mode.spans()) if mode else ({}, {})
         culprits = {self._chosen[number][0].delivery: error for number, error in batch.held.items()}
         is_traced = bool(self._target.source_column)
         for number, (arrival, treatment) in enumerate(self._chosen):
             path = arrival.path
-            if entry := batch.entries.get(number):
+            if treatment.is_helper:
+                if number not in batch.entries:
+                    why = batch.held.get(number, "It has changed.")
+                    raise Irrecoverable(f"{path} cannot be read again. {why}", path)
+            elif entry := batch.entries.get(number):
                 details[path] = {
                     "rows": counts.get(number, 0),
                     "commit": self._commit,
                     "label": treatment.label if is_traced and not treatment.after_line else "",
                     "rejected": len(entry.source.rejected),
+                    "span": tuple(spans[number].blurred()) if number in spans else (),
+                    "is_partial": self._target.mode.is_keyed and not treatment.is_whole,
                 }
             elif number in batch.held:
                 held[path] = batch.held[number]

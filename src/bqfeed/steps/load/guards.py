@@ -1,11 +1,8 @@
 """Sets aside files that read well but would harm their table, or fail the step's `checks`."""
 
-from collections.abc import Sequence
-
 from bqfeed.errors import DataError, QueryError
 from bqfeed.functions import install_functions
 from bqfeed.headers import key_of
-from bqfeed.pending.arrivals import Arrival
 from bqfeed.ports import FILE
 from bqfeed.reading.batch import Batch
 from bqfeed.remedies import Hint, adding
@@ -13,33 +10,58 @@ from bqfeed.run import Run
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load
 from bqfeed.sqltext.words import names_in
+from bqfeed.steps.load import order_guards
 from bqfeed.steps.load.column_guards import error_documents, vanished_columns
+from bqfeed.steps.load.precedence import Precedence
+from bqfeed.steps.load.twins import copy_doubt
 from bqfeed.writing.checks import failed_checks, repeated_keys
 from bqfeed.writing.modes.merge import blanking_files, tied_files
-from bqfeed.writing.modes.mode import Change
+from bqfeed.writing.modes.mode import Change, Mode
 from bqfeed.writing.target import Target
 
 _ALLOW_SHRINK = adding("If that is right", allow_shrink=True)
 
 
 class Guards:
-    def __init__(self, run: Run, target: Target, batch: Batch, arrivals: Sequence[Arrival]) -> None:
-        """`arrivals` are the batch's files, in its order."""
-        self._run, self._target, self._batch, self._arrivals = run, target, batch, arrivals
+    def __init__(
+        self,
+        run: Run,
+        target: Target,
+        batch: Batch,
+        chosen: order_guards.Chosen,
+        precedence: Precedence,
+    ) -> None:
+        """`chosen` are the batch's files, in its order."""
+        self._run, self._target, self._batch = run, target, batch
+        self._chosen, self._precedence = chosen, precedence
+        self._arrivals = [arrival for arrival, _ in chosen]
         self._options: Load = batch.options
 
     def object_to(self, change: Change | None, *, may_shrink: bool) -> bool:
         """Whether files were set aside, so that the rest must be staged again."""
-        return (not may_shrink and self._check_size(change)) or bool(
-            change
-            and (
-                self._check_columns(change) or self._check_merge(change) or self._check_rows(change)
-            )
-        )
+        if not may_shrink and self._check_size(change):
+            return True
+        checks = self._check_copies, self._check_columns, self._check_merge, self._check_rows
+        return change is not None and any(check(change) for check in checks)
+
+    def object_to_order(self, mode: Mode) -> bool:
+        found = order_guards.objections(self._target, mode, self._chosen, self._precedence)
+        for number, error in found:
+            self._batch.set_aside(number, error)
+        return bool(found)
+
+    def _check_copies(self, change: Change) -> bool:
+        copies = [
+            n for n, rows in change.staged.counts.items() if rows and self._chosen[n][1].copies
+        ]
+        for number in copies:
+            arrival, treatment = self._chosen[number]
+            self._batch.set_aside(number, copy_doubt(arrival.path, treatment.copies))
+        return bool(copies)
 
     def _hold(self, number: int, message: str, hint: Hint) -> None:
         self._batch.set_aside(
-            number, DataError(message, path=self._arrivals[number].blob.path, hint=hint)
+            number, DataError(message, path=self._arrivals[number].path, hint=hint)
         )
 
     def _check_size(self, change: Change | None) -> bool:

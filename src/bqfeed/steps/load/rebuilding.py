@@ -1,8 +1,7 @@
 """When files are loaded again, whether their table starts afresh, and whether it safely can."""
 
-from typing import Any
-
 from bqfeed.errors import Error
+from bqfeed.ledger.records import LoadedFile
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.files import FilePlan
 from bqfeed.pending.shares import Share
@@ -37,17 +36,14 @@ def _obstacle(plan: FilePlan, share: Share) -> str:
         return "it had rows of its own."
     if len(plan.scene.lineage.writers(plan.scene.lineage.writes[plan.step])) > 1:
         return "another step writes it too."
-    dialect = run.warehouse.dialect
-    rows: list[Any] = run.warehouse.select(f"""
-        SELECT item, MAX({dialect.json_text("detail", "label")}) FROM {run.ledger.table.sql}
-        WHERE kind = 'file' AND outcome = 'done' AND target = {dialect.text(share.target)}
-            AND {dialect.json_text("detail", "identity")} = {dialect.text(table.identity)}
-        GROUP BY item ORDER BY item""")
+    run.ledger.recall_about(share.target)
     present = {arrival.path: arrival for arrival in share.arrivals}
-    for path, label in rows:
+    for path in sorted(record.item for record in run.ledger.about(LoadedFile, share.target)):
+        if not (loaded := share.loaded(path)):
+            continue
         if path not in present:
             return f"{path} is gone, or the step no longer takes it."
-        loaded = share.loaded(path)
-        if (label or path) != path or (loaded and loaded.facts.digest != present[path].digest):
+        is_added_to = loaded.facts.label.removeprefix(f"{path}#").isdigit()
+        if is_added_to or loaded.facts.digest != present[path].digest:
             return f"{path} has been written over since it was loaded."
     return ""

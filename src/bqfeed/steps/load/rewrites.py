@@ -1,71 +1,176 @@
 """What a file's past means for loading it now."""
 
-import datetime as dt
 import io
-import shlex
+import re
+from collections.abc import Collection
+from functools import cached_property
 from typing import NamedTuple
 
+from bqfeed.digest import fingerprint
 from bqfeed.errors import DataError
 from bqfeed.ledger.records import LoadedFile, Record
+from bqfeed.patterns import Values
 from bqfeed.pending.arrivals import Arrival
-from bqfeed.pending.planner import day_of
+from bqfeed.pending.contents import variables_of
+from bqfeed.pending.files import FilePlan
 from bqfeed.pending.shares import Share
 from bqfeed.ports import Blob, Store
+from bqfeed.remedies import Remedy, adding, running
+from bqfeed.steps.load.doubts import Doubt
 from bqfeed.writing.target import Target
 
-_FURTHEST_AHEAD = dt.timedelta(days=366)
+Earlier = tuple[Record[LoadedFile], ...]
 
 
 class Treatment(NamedTuple):
     # What its rows will hold in _source_file.
     label: str
-    # The record of an earlier version whose rows are to go.
-    replaces: Record[LoadedFile] | None = None
+    # The records of earlier versions: whose rows are to go; that are to be as if they had never
+    # come, so that what they overwrote is back; and that stay, if nothing speaks against that.
+    replaces: Earlier = ()
+    withdraws: Earlier = ()
+    revises: Earlier = ()
     # Set if the earlier version's rows cannot be found, so only the lines after them are loaded.
     after_line: int = 0
     # Whether the table has no rows of an earlier version that are to stay.
     is_whole: bool = True
+    # Another file of the batch that has the same bytes.
+    copies: str = ""
+    # Whether it is read only to put back what a withdrawn file overwrote.
+    is_helper: bool = False
 
 
-def treatment_of(arrival: Arrival, share: Share, target: Target, store: Store) -> Treatment:
-    """Raises DataError if the file was rewritten, and nothing says what that means."""
-    blob, options = arrival.blob, target.options
-    earlier, name = share.loaded(blob.path), blob.path + share.lane
-    if not earlier or target.is_rebuilt or not (target.mode.is_keyed or target.mode.accumulates):
-        return Treatment(name)
-    size, label = earlier.facts.size, earlier.facts.label
-    if target.mode.accumulates and not target.traces(earlier.facts.commit):
-        label = ""
-    if earlier.facts.digest == arrival.digest and label:  # it is being redone
-        return Treatment(label, earlier)
-    has_grown = blob.size > size and store.digest(blob, size) == earlier.facts.digest
-    if target.mode.is_keyed:
-        # Any other rewrite brings more changes, and takes none back.
-        return Treatment(name, earlier if has_grown else None, is_whole=has_grown)
-    if label and (has_grown or options.on_rewrite == "replace" or not earlier.rows):
-        return Treatment(label, earlier)
-    if has_grown and (lines := _whole_lines(blob, size, store)) is not None:
-        return Treatment(name, after_line=lines, is_whole=False)
-    is_same = earlier.facts.digest == arrival.digest
-    if options.on_rewrite == "append" and not (has_grown or is_same):
-        number = label.removeprefix(name).removeprefix("#")
-        return Treatment(f"{name}#{int(number or 1) + 1}", is_whole=False)
-    if has_grown or is_same or options.on_rewrite:
-        message = (
-            "The file has changed, and the rows of its earlier version carry no _source_file to"
-            " find them by."
-        )
-        hint = (
-            "Delete those rows yourself, and load the file under a new name; or run `bqfeed skip`."
-        )
-        raise DataError(message, path=blob.path, hint=hint)
-    hint = (
-        "Add `on_rewrite: replace` if it corrects its earlier rows, or `on_rewrite: append` if it"
-        " brings new ones."
+def rewrite_remedies() -> list[Remedy]:
+    return [
+        adding("If a rewritten file corrects its earlier rows", on_rewrite="replace"),
+        adding("If it brings more", on_rewrite="append"),
+    ]
+
+
+class Rewrites:
+    def __init__(self, plan: FilePlan, share: Share, target: Target, left: Collection[str]) -> None:
+        """`left` are the paths that loaded files have just been moved away from."""
+        self._plan, self._share, self._target, self._left = plan, share, target, left
+        self._store, self._on_rewrite = plan.run.store, target.options.on_rewrite
+
+    def treatment_of(self, arrival: Arrival, renamed: Record[LoadedFile] | None) -> Treatment:
+        """Raises DataError if the file was rewritten, and nothing says what that means."""
+        mode, name = self._target.mode, arrival.path + self._share.lane
+        earlier = None if arrival.path in self._left else self._share.loaded(arrival.path)
+        if self._target.is_rebuilt or mode.overwrites or mode.reads_in_place:
+            return Treatment(name)
+        if earlier is None:
+            former = (renamed,) if renamed else self._former_parts(arrival)
+            return self._of_new(arrival, name, former)
+        if mode.accumulates:
+            return self._of_appended(arrival, name, earlier)
+        is_same = earlier.facts.digest == arrival.digest
+        if mode.is_keyed and (is_same or self._has_grown(arrival, earlier)):
+            return Treatment(name, (earlier,), is_whole=not earlier.facts.is_partial)
+        return Treatment(name) if is_same else self._of_changes(arrival, name, (earlier,))
+
+    def _of_new(self, arrival: Arrival, name: str, former: Earlier) -> Treatment:
+        if not self._target.mode.accumulates:
+            return self._of_changes(arrival, name, former) if former else Treatment(name)
+        # The rows of a file that was moved away keep the name that they came under.
+        last = self._plan.run.ledger.done(LoadedFile, self._share.target, arrival.path)
+        if last and (arrival.path in self._left or (last.facts.has_left and last.facts.label)):
+            name = self._another_label(name, "", last.at)
+        is_renamed = any(record.facts.digest == arrival.digest for record in former)
+        if not former or (self._on_rewrite == "append" and not is_renamed):
+            return Treatment(name)
+        if not (self._on_rewrite or is_renamed):
+            raise Doubt(
+                "rewrite",
+                f"Its folder was loaded before, with {former[0].item}, which is gone.",
+                arrival.path,
+                rewrite_remedies(),
+                rests_on=former[0].item,
+            )
+        if not all(map(self._label, former)):
+            raise _untraced(arrival)
+        return Treatment(name, former)
+
+    def _of_changes(self, arrival: Arrival, name: str, earlier: Earlier) -> Treatment:
+        """In a merge, or in partitions."""
+        pattern, mode = self._plan.step.files, self._target.mode
+        assert pattern
+        is_dated = any(variable.format for variable in pattern.variables)
+        # A name for a day is not used again for another, as a fixed name or a download may be.
+        is_own = not (mode.is_keyed or self._plan.role.sources or pattern.is_literal)
+        if self._on_rewrite == "replace" or (is_own and is_dated and not self._on_rewrite):
+            return Treatment(name, withdraws=earlier)
+        is_watched = not self._on_rewrite and (is_own or mode.is_keyed)
+        revises = tuple(record for record in earlier if is_watched and record.item == arrival.path)
+        stays = mode.is_keyed and any(record.item == arrival.path for record in earlier)
+        return Treatment(name, revises=revises, is_whole=not stays)
+
+    def _of_appended(self, arrival: Arrival, name: str, earlier: Record[LoadedFile]) -> Treatment:
+        label, is_same = self._label(earlier), earlier.facts.digest == arrival.digest
+        has_grown = self._has_grown(arrival, earlier)
+        if label and (is_same or has_grown or self._on_rewrite == "replace" or not earlier.rows):
+            return Treatment(label, (earlier,))
+        if has_grown:
+            lines = _whole_lines(arrival.blob, earlier.facts.size, self._store)
+            if lines is not None:
+                return Treatment(name, after_line=lines, is_whole=False)
+        if self._on_rewrite == "append" and not (has_grown or is_same):
+            return Treatment(self._another_label(name, label or name, earlier.at), is_whole=False)
+        if has_grown or is_same or self._on_rewrite:
+            raise _untraced(arrival)
+        message = "The file was loaded before, and has been rewritten since."
+        raise DataError(message, path=arrival.path, hint=rewrite_remedies())
+
+    def _another_label(self, name: str, label: str, at: int) -> str:
+        if found := re.fullmatch(re.escape(name) + "(?:#([0-9]+))?", label):
+            return f"{name}#{int(found[1] or 1) + 1}"
+        return f"{name}#v{fingerprint(at)[:6]}"
+
+    def _label(self, record: Record[LoadedFile]) -> str:
+        return record.facts.label if self._target.traces(record.facts.commit) else ""
+
+    def _has_grown(self, arrival: Arrival, earlier: Record[LoadedFile]) -> bool:
+        blob, size = arrival.blob, earlier.facts.size
+        return blob.size > size and self._store.digest(blob, size) == earlier.facts.digest
+
+    def _former_parts(self, arrival: Arrival) -> Earlier:
+        """Where a marker names a delivery: its loaded parts that are gone."""
+        return self._gone_parts.get(self._marked(arrival.values), ())
+
+    def _marked(self, values: Values) -> str:
+        plan = self._plan
+        assert plan.step.files
+        is_marked = plan.feed.files and not (plan.step.takes_trigger or plan.role.sources)
+        own = {name: values[name] for name in plan.step.uses if name in values and is_marked}
+        return variables_of(plan.step.files, own)
+
+    @cached_property
+    def _gone_parts(self) -> dict[str, Earlier]:
+        share, pattern, found = self._share, self._plan.step.files, dict[str, Earlier]()
+        if not (
+            pattern
+            and pattern.is_matchable
+            and share.arrivals
+            and self._marked(share.arrivals[0].values)
+        ):
+            return found
+        present = {arrival.path for arrival in share.arrivals} | {*self._left}
+        for path in {
+            r.item for r in self._plan.run.ledger.about(LoadedFile, share.target)
+        } - present:
+            if (record := share.loaded(path)) and record.rows and (values := pattern.match(path)):
+                found[self._marked(values)] = (*found.get(self._marked(values), ()), record)
+        return found
+
+
+def _untraced(arrival: Arrival) -> DataError:
+    message = (
+        "The file has changed, and the rows of its earlier version carry no _source_file to"
+        " find them by."
     )
-    raise DataError(
-        "The file was loaded before, and has been rewritten since.", path=blob.path, hint=hint
-    )
+    advice = "Delete those rows yourself, and load the file under a new name."
+    skip = running("To leave the table as it is", "skip", arrival.path)
+    return DataError(message, path=arrival.path, hint=[advice, skip])
 
 
 def _whole_lines(blob: Blob, size: int, store: Store) -> int | None:
@@ -80,22 +185,3 @@ def _whole_lines(blob: Blob, size: int, store: Store) -> int | None:
                 return count if len(line.rstrip("\r\n")) <= size else None
             size -= len(line)
     return None if size else 0
-
-
-def check_date(arrival: Arrival, today: dt.date) -> None:
-    """Where the later name wins, a mistyped year would beat every file to come."""
-    if (day := day_of(arrival.values)) and day > today + _FURTHEST_AHEAD:
-        path = arrival.path
-        raise DataError(
-            f"Its name says {day}, which is over a year ahead. No later file could replace it.",
-            path=path,
-            hint=f"Correct its name. If the date is right, run `bqfeed retry {shlex.quote(path)}`.",
-        )
-
-
-def doubt(arrival: Arrival, target: Target) -> DataError:
-    message = (
-        f"{target.name} had rows before bqfeed first wrote it, and this file's may be among them."
-    )
-    hint = "Run `bqfeed skip` if the file is in the table already, or `bqfeed retry` to load it."
-    return DataError(message, path=arrival.path, hint=hint)

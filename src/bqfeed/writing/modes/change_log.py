@@ -33,21 +33,17 @@ _LIFE = "_bqfeed_life"
 class _ChangeLog(Merge):
     keeps_log = True
 
-    def take_back(self, edits: Edits, table: Table, side: Table | None) -> None:
-        pass
-
     def _touches_other_keys(self) -> bool:
-        return bool(self._change.earlier)
+        return bool(self.change.earlier or self.change.withdrawn)
 
-    def run(self, edits: Edits, table: Table, side: Table | None) -> None:
-        assert side
-        dialect, keyed, change = self._dialect, self._keyed, self._change
+    def _apply(self, edits: Edits, table: Table, side: Table) -> None:
+        dialect, keyed, change = self._dialect, self._keyed, self.change
         log, keys = dialect.table(side.name), ", ".join(keyed.keys)
         outgrown = " OR ".join(
             f"{COMMIT} = {e.commit} AND {RANK} = {dialect.text(e.rank)}" for e in change.earlier
         )
         also = f"UNION DISTINCT SELECT {keys} FROM {log} WHERE {outgrown}" if outgrown else ""
-        touched = edits.keep(f"SELECT DISTINCT {keys} FROM {change.staged.sql} {also}")
+        touched = edits.keep(f"SELECT DISTINCT {keys} FROM {keyed.changes} {also}")
         if self._target.table:
             self._take_over(edits, table, side, touched)
         if outgrown:
@@ -134,7 +130,7 @@ class _ChangeLog(Merge):
     def _given(self, table: Table) -> dict[Field, str]:
         """For each column that a change may leave as it was, whether the change gives it."""
         dialect, target, given = self._dialect, self._target, {}
-        for field in self._change.plan.fields:
+        for field in self.change.plan.fields:
             key, tests = key_of(field.name), []
             if target.options.ignore_null_updates:
                 tests.append(has_value(dialect.name(field.name), field))

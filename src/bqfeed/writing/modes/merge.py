@@ -10,14 +10,17 @@ __t is what is stored, __s what is staged, and __k a list of keys.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from bqfeed.columns.own import COMMIT, IS_DELETE, LINE, RANK, SOURCE_FILE
 from bqfeed.dialect import Dialect
 from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Warehouse
+from bqfeed.ranks import is_of_query, text_in
 from bqfeed.schema import Field, Table, find
-from bqfeed.writing.modes.mode import Change, Mode
+from bqfeed.writing.modes.mode import Change, Earlier, Mode, Span, Vacancy, comparable
+from bqfeed.writing.sources import Origin
 
 if TYPE_CHECKING:
     from bqfeed.writing.edits import Edits
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 
 
 _BOUNDABLE = ("INT64", "STRING", "NUMERIC", "DATE", "DATETIME", "TIMESTAMP")
+_MOST_KEYS_NAMED = 10_000
 
 
 def later(ours: Sequence[str], theirs: Sequence[str]) -> str:
@@ -136,22 +140,101 @@ class Merge(Mode):
     def __init__(self, target: Target, change: Change, warehouse: Warehouse) -> None:
         super().__init__(target, change, warehouse)
         self._keyed = Keyed(target, change, self._dialect)
-        self._ends: list[str] = []
         key = find(change.plan.fields, change.name_of(target.keys[0], "primary_key"))
-        if key and key.type_text in _BOUNDABLE and target.table and not self._touches_other_keys():
-            # Constant bounds let an engine skip blocks. A key never changes, so they miss no row.
-            dialect = self._dialect
-            ends = ", ".join(
-                dialect.as_text(f"{end}({dialect.name(key.name)})", key.type)
-                for end in ("MIN", "MAX")
-            )
-            found: Any = warehouse.select(f"SELECT {ends} FROM {change.staged.sql}")[0]
-            self._ends = [
-                dialect.cast(dialect.text(end), key.type) for end in found if end is not None
-            ]
+        self._key_type = key.type if key and key.type_text in _BOUNDABLE else ""
+
+    def spans(self) -> dict[int, Span]:
+        return self._spans
+
+    @cached_property
+    def _spans(self) -> dict[int, Span]:
+        if not (type := self._key_type):
+            return {}
+        ends = (
+            self._dialect.as_text(f"{end}({self._keyed.keys[0]})", type) for end in ("MIN", "MAX")
+        )
+        found: list[Any] = self._warehouse.select(
+            f"SELECT {FILE}, {', '.join(ends)} FROM {self.change.staged.sql} GROUP BY {FILE}"
+        )
+        return {number: Span(type, low, high) for number, low, high in found}
+
+    @cached_property
+    def _ends(self) -> list[str]:
+        """Constant bounds let an engine skip blocks. A key never changes, so they miss no row."""
+        if not self._target.table or self._touches_other_keys():
+            return []
+        texts = [end for span in self._spans.values() for end in span[1:]]
+        texts.sort(key=partial(comparable, self._key_type))
+        return [
+            self._dialect.cast(self._dialect.text(end), self._key_type)
+            for end in texts[:1] + texts[-1:]
+        ]
 
     def _touches_other_keys(self) -> bool:
-        return False
+        return bool(self.change.withdrawn)
+
+    def _keys_of(self, earlier: Sequence[Earlier], *columns: str) -> str:
+        """A query for the keys in whose rows, or deletes, these files have a say."""
+        dialect, table, side = self._dialect, self._target.table, self._target.side
+        assert table and side
+        names = ", ".join((*self._keyed.keys, *columns))
+        ranks, labels = (
+            dialect.texts(e.rank for e in earlier),
+            dialect.texts(e.label for e in earlier),
+        )
+        select = f"SELECT {names} FROM {dialect.table(side.name)} AS __t WHERE {RANK} IN ({ranks})"
+        if find(table.fields, SOURCE_FILE) and (not columns or self._has_sequence(table)):
+            select += f""" UNION ALL SELECT {names} FROM {dialect.table(table.name)} AS __t
+                WHERE {dialect.any_row(table, "__t")} AND {SOURCE_FILE} IN ({labels})"""
+        return select
+
+    def vacancy(self) -> Vacancy:
+        if not (self.change.withdrawn and self._target.side):
+            return super().vacancy()
+        key, type = self._keyed.keys[0], self._key_type
+        keys = f"({self._keys_of(self.change.withdrawn)}) AS __k"
+        text = self._dialect.as_text(key, type) if type else "''"
+        found: list[Any] = self._warehouse.select(
+            f"SELECT DISTINCT {text} FROM {keys} LIMIT {_MOST_KEYS_NAMED + 1}"
+        )
+        if len(found) <= _MOST_KEYS_NAMED:
+            return Vacancy(type, [text for (text,) in found])
+        ends = (self._dialect.as_text(f"{end}({key})", type) for end in ("MIN", "MAX"))
+        span: Any = self._warehouse.select(f"SELECT {', '.join(ends)} FROM {keys}")[0]
+        return Vacancy(type, span, are_all=False)
+
+    def rivals(self) -> list[tuple[int, Origin]]:
+        side, top = self._target.side, self._target.memory.top
+        is_late = not top or any(origin.rank < top for origin in self.change.origins.values())
+        if self._keyed.sequence or not (side and is_late) or self._target.is_rebuilt:
+            return []
+        found: list[Any] = self._warehouse.select(f"""
+            SELECT DISTINCT __s.{FILE}, __t.{RANK}
+            FROM {self.change.staged.sql} AS __s JOIN {self._dialect.table(side.name)} AS __t
+                ON {self._keyed.same_key("__t", "__s")}
+            WHERE {self._bounds("__t")} AND __t.{RANK} > __s.{RANK} ORDER BY 1, 2""")
+        ranks = ((number, rank) for number, rank in found if not is_of_query(rank))
+        return [(number, Origin(rank, path=text_in(rank))) for number, rank in ranks]
+
+    def outdone(self) -> list[tuple[int, str]]:
+        """Rewritten files whose last word on a key loses to their earlier version, and the key."""
+        dialect, keyed, change = self._dialect, self._keyed, self.change
+        numbers = {origin.path: number for number, origin in change.origins.items()}
+        if not (change.revised and keyed.sequence and self._target.side):
+            return []
+        key = dialect.to_json(dialect.struct((n.strip('"`'), f"__s.{n}") for n in keyed.keys))
+        newest = ", ".join(f"{name} DESC" for name in keyed.sequence)
+        found: list[Any] = []
+        for revised in change.revised:
+            own = f"(SELECT * FROM {change.staged.sql} WHERE {FILE} = {numbers[revised.path]})"
+            found += self._warehouse.select(f"""
+                SELECT __s.{FILE}, {key}
+                FROM ({dialect.first_of_each(own, keyed.keys, newest)}) AS __s
+                JOIN ({self._keys_of([revised], *keyed.sequence)}) AS __k
+                    ON {keyed.same_key("__k", "__s")}
+                WHERE {later(of("__k", keyed.sequence), of("__s", keyed.sequence))}
+                ORDER BY 2 LIMIT 1""")
+        return found
 
     def _bounds(self, alias: str) -> str:
         return (
@@ -168,7 +251,7 @@ class Merge(Mode):
             LINE: "INT64",
             IS_DELETE: "BOOL",
         }
-        fields = (field for field in self._change.plan.fields if field.name.lower() not in own)
+        fields = (field for field in self.change.plan.fields if field.name.lower() not in own)
         given = (Field(f.name, f.type, f.repeated, f.fields) for f in fields)
         return (*given, *(Field(name, type) for name, type in own.items()))
 
@@ -179,12 +262,12 @@ class Merge(Mode):
     def _tells_its_order(self, table: Table) -> bool:
         return (
             self._has_sequence(table)
-            and self._change.ranks_by_path
+            and self.change.ranks_by_path
             and bool(self._target.source_column)
         )
 
     def _rank_of_row(self, table: Table) -> str:
-        """`patterns.rank` of the path in __t._source_file."""
+        """`ranks.rank` of the path in __t._source_file."""
         if not self._tells_its_order(table):
             return "''"
         dialect, path = self._dialect, f"__t.{SOURCE_FILE}"
@@ -200,10 +283,10 @@ class Merge(Mode):
                 WHERE {self._keyed.same_key("__k", "__t")} AND {condition})""",
         )
 
-    def take_back(self, edits: Edits, table: Table, side: Table | None) -> None:
-        assert side
+    def _take_back(self, edits: Edits, table: Table, side: Table) -> None:
+        """Remove what is left of a query's earlier results."""
         dialect = self._dialect
-        is_earlier = f"{RANK} IN ({dialect.texts(e.rank for e in self._change.earlier)})"
+        is_earlier = f"{RANK} IN ({dialect.texts(e.rank for e in self.change.earlier)})"
         edits.delete(
             table,
             f"""{dialect.any_row(table, "__t")} AND EXISTS (
@@ -214,11 +297,29 @@ class Merge(Mode):
 
     def run(self, edits: Edits, table: Table, side: Table | None) -> None:
         assert side
+        change, keyed = self.change, self._keyed
+        if change.demoted:
+            edits.update(side, {RANK: "''"}, f"{RANK} IN ({self._dialect.texts(change.demoted)})")
+        if change.withdrawn and self._target.side:
+            vacated = edits.keep(self._keys_of(change.withdrawn))
+            for stored in (table, side):
+                self._delete(edits, stored, vacated)
+            if helpers := ", ".join(map(str, change.helpers)):
+                keyed.changes = edits.keep(f"""
+                    SELECT * FROM {keyed.changes} AS __s WHERE {FILE} NOT IN ({helpers})
+                    UNION ALL SELECT * FROM {keyed.changes} AS __s WHERE {FILE} IN ({helpers})
+                        AND EXISTS (SELECT 1 FROM {vacated} AS __k
+                            WHERE {keyed.same_key("__k", "__s")})""")
+        self._apply(edits, table, side)
+
+    def _apply(self, edits: Edits, table: Table, side: Table) -> None:
         keyed = self._keyed
+        if self.change.earlier and self._target.side and not self._target.step.files:
+            self._take_back(edits, table, side)
         order = [*keyed.sequence, RANK]
         # Files are numbered in the order of their ranks, and numbers sort quicker.
         newest_first = ", ".join(f"{name} DESC" for name in (*keyed.sequence, FILE, LINE))
-        line = LINE if self._change.staged.order else ""
+        line = LINE if self.change.staged.order else ""
         won = edits.keep(self._dialect.first_of_each(keyed.changes, keyed.keys, newest_first, line))
         if rivals := self._rivals(table, side):
             selects = (self._keys_beaten_by(rival, is_later, won) for rival, is_later in rivals)
@@ -233,7 +334,7 @@ class Merge(Mode):
             self._delete(edits, side, won)
         # A row with no COMMIT only marks the order of a live row, and holds none of its values.
         kept = {name: name for name in (*keyed.keys, *order, LINE, IS_DELETE)}
-        kept[COMMIT] = f"CASE WHEN {IS_DELETE} THEN {self._change.commit} END"
+        kept[COMMIT] = f"CASE WHEN {IS_DELETE} THEN {self.change.commit} END"
         edits.insert(
             side,
             kept,

@@ -16,10 +16,10 @@ class Append(Mode):
     accumulates = True
 
     def run(self, edits: Edits, table: Table, side: Table | None) -> None:
-        dialect, staged = self._dialect, self._change.staged
+        dialect, staged = self._dialect, self.change.staged
         if self._target.table is None:
             return edits.fill(table, staged)
-        if labels := [earlier.label for earlier in self._change.earlier]:
+        if labels := [earlier.label for earlier in self.change.earlier]:
             is_earlier = f"{self._target.source_column} IN ({dialect.texts(labels)})"
             edits.delete(table, f"{dialect.any_row(table, '__t')} AND {is_earlier}")
         if staged.rows:
@@ -31,7 +31,7 @@ class Replace(Mode):
     overwrites = takes_deliveries = True
 
     def run(self, edits: Edits, table: Table, side: Table | None) -> None:
-        edits.fill(table, self._change.staged)
+        edits.fill(table, self.change.staged)
 
 
 class External(Mode):
