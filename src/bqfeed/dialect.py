@@ -175,6 +175,9 @@ class Dialect:
         row = self.to_json(self.struct((f"c{at}", value) for at, value in enumerate(values)))
         return f"(ABS(MOD(FARM_FINGERPRINT({row}), 2147483648)) + 1)"
 
+    def sha256(self, text: str) -> str:
+        return f"TO_HEX(SHA256({text}))"
+
     def json_text(self, json: str, key: str) -> str:
         """A string at a plain key of an object that is held as text, or NULL."""
         return f"JSON_VALUE({json}, '$.{key}')"

@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bqfeed.dialect import Dialect
 from bqfeed.schema import Field, Table, TableName
@@ -53,6 +53,12 @@ class Blob(Struct, frozen=True):
     checksum: str = ""
     # What stays the same when it is moved, and is shared by links to it, if the store has that.
     node: str = ""
+    # Where it is, if it has been archived.
+    place: str = ""
+
+    @property
+    def in_place(self) -> Blob:
+        return structs.replace(self, path=self.place, place="") if self.place else self
 
 
 class Store(Protocol):
@@ -78,6 +84,9 @@ class Store(Protocol):
 
     def join(self, path: str, parts: Sequence[Blob]) -> Blob:
         """Publish private files, end to end, as one file. The parts are used up."""
+
+    def move(self, blob: Blob, path: str) -> None:
+        """Give that version another path. Raises Conflict if it is gone."""
 
     def delete(self, path: str) -> None:
         """Remove the file if it is there."""
@@ -195,6 +204,10 @@ class Warehouse(Protocol):
     # Reading so many rows costs about as much as one more query.
     rows_worth_a_query: int
 
+    @property
+    def billed(self) -> int | None:
+        """The bytes that its queries have been billed for so far. None where they are free."""
+
     def session(
         self,
         labels: Mapping[str, str] = ...,
@@ -209,6 +222,9 @@ class Warehouse(Protocol):
 
     def pause(self) -> None:
         """Let other processes use the warehouse until it is next needed. Nothing may be staged."""
+
+    def purge(self) -> None:
+        """Let no rows linger that were staged earlier, or that this session deletes."""
 
     def engine(self) -> Engine:
         """The embedded engine whose queries `stage` takes."""
@@ -277,6 +293,9 @@ class Warehouse(Protocol):
 
     def read(self, select: str) -> Rows:
         """Stream a result of any size, in its order."""
+
+    def head(self, table: Table, count: int) -> Rows:
+        """Some of an ordinary table's rows, at no cost."""
 
     def unload(
         self, staged: Staged, format: FileFormat, *, is_sharded: bool

@@ -8,16 +8,18 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from bqfeed import mending
 from bqfeed.alerts import overdue_text, send_alerts
+from bqfeed.answering import answer
 from bqfeed.backends import connect
 from bqfeed.check import Check, check, price
+from bqfeed.costs import add_costs
 from bqfeed.errors import ConfigError, reporting_system_errors, suggest
 from bqfeed.functions import install_functions, with_functions
 from bqfeed.ledger.history import history
 from bqfeed.manifest import deployment_state
+from bqfeed.mending import choosing
 from bqfeed.path_check import PathCheck, check_path
 from bqfeed.ports import Rows
 from bqfeed.quick_load import prepare
@@ -30,6 +32,10 @@ from bqfeed.spec import read_config
 from bqfeed.spec.resolved import Config
 from bqfeed.spec.secrets import Secrets, secret_names
 from bqfeed.status import FeedStatus, status
+
+if TYPE_CHECKING:
+    from bqfeed.mending.erase import Erasure
+    from bqfeed.tables import TableFacts
 
 
 class Project:
@@ -92,7 +98,7 @@ class Project:
         with self.working() as run:
             if force or not feeds:
                 install_functions(run, again=force)
-            return _answer(run, Request(feeds=names, named=names, is_forced=force))
+            return answer(run, Request(feeds=names, named=names, is_forced=force))
 
     def wake(
         self,
@@ -123,7 +129,7 @@ class Project:
             is_forced=force,
         )
         with self.working(seconds=seconds) as run:
-            return _answer(run, request)
+            return answer(run, request)
 
     def backfill(self, feed: str, first: dt.date, last: dt.date, *, force: bool = False) -> Report:
         """Run a feed for its slots, tables or files of these days. What is done stays done."""
@@ -141,7 +147,7 @@ class Project:
                 hint=hint,
             )
         with self.working() as run:
-            return _answer(
+            return answer(
                 run, Request(feeds=frozenset([feed]), days=(first, last), is_forced=force)
             )
 
@@ -161,7 +167,7 @@ class Project:
             Runner(run, Request()).upgrade()
             names = frozenset([name])
             with self.working(config) as own:
-                return _answer(own, Request(feeds=names, named=names))
+                return answer(own, Request(feeds=names, named=names))
 
     def query(self, sql: str, /, **parameters: Any) -> Result:
         """Run GoogleSQL: a query, or a script, whose rows are its last statement's."""
@@ -197,19 +203,50 @@ class Project:
     def history(self, *feeds: str, runs: int = 20) -> list[StepResult]:
         """What the latest runs did, oldest first."""
         with self.working() as run:
-            return history(run.ledger.table, feeds, runs)
+            results = history(run.ledger.table, feeds, runs)
+            add_costs(run.store, results)
+            return results
+
+    def tables(self, table: str = "") -> list[TableFacts]:
+        """The project's tables, and where each comes from; or one of them, with its columns."""
+        from bqfeed.tables import all_tables, one_table
+
+        with self.working() as run:
+            return [one_table(run, table)] if table else all_tables(run)
+
+    def sample(
+        self,
+        table: str,
+        env: str,
+        *,
+        rows: int = 1000,
+        confirm: Callable[[str], bool] = lambda text: True,
+    ) -> int:
+        """Copy some rows of a table in `env` to this environment, and return how many.
+
+        `confirm` is asked before a table is replaced, or a query is billed.
+        """
+        from bqfeed.sampling import sample
+
+        if self.config.environment.project or not read_config(self.folder, env).environment.project:
+            raise ConfigError("A sample goes from an environment on Google Cloud to the laptop.")
+        with (
+            Project(self.folder, env, observer=self._observer).working() as source,
+            self.working() as run,
+        ):
+            return sample(source, run, table, rows, confirm)
 
     def retry(self, *what: str) -> Report:
         """Try held files and failed work again: all, or those of these feeds, tables and paths."""
         with self.working() as look:
-            request = mending.retrying(look, what)
+            request = choosing.retrying(look, what)
         with self.working() as run:
-            return _answer(run, request)
+            return answer(run, request)
 
     def skip(self, *what: str) -> Report:
         """Take held, failed and outdated work for done: all, or that of these feeds and paths."""
         with self.working() as run:
-            report = mending.skip(run, what)
+            report = choosing.skip(run, what)
         with self.working() as run:
             send_alerts(run, {result.feed for result in report.results}, is_unattended=False)
         return report
@@ -227,12 +264,36 @@ class Project:
         """
         _check_days(first, last)
         with self.working() as look:
-            request, work = mending.redoing(look, what, first, last)
+            request, work = choosing.redoing(look, what, first, last)
             price(look, work)
         if not (work and confirm(work)):
             return look.report
         with self.working() as run:
-            return _answer(run, request)
+            return answer(run, request)
+
+    def undo(
+        self, *paths: str, confirm: Callable[[list[StepResult]], bool] = lambda work: True
+    ) -> Report:
+        """Make the tables as if these files had never come, and do again what was built on them.
+
+        A path may hold *. `confirm` is shown the work before any is done.
+        """
+        from bqfeed.mending import undo
+
+        with self.working() as run:
+            return undo.undo(run, paths, confirm)
+
+    def erase(
+        self, table: str, where: str, *, confirm: Callable[[Erasure], bool] = lambda plan: True
+    ) -> Report:
+        """Remove the rows that meet a condition, and every copy that bqfeed keeps of them.
+
+        `confirm` is shown what will go, and what is out of reach, before anything is changed.
+        """
+        from bqfeed.mending import erase
+
+        with self.working() as run:
+            return erase.erase(run, table, where, confirm)
 
 
 def _check_days(first: dt.date | None, last: dt.date | None) -> None:
@@ -240,15 +301,9 @@ def _check_days(first: dt.date | None, last: dt.date | None) -> None:
         raise ConfigError(f"The last day, {last}, is before the first, {first}.")
 
 
-def _answer(run: Run, request: Request) -> Report:
-    report = Runner(run, request).answer()
-    send_alerts(run, request.feeds, is_unattended=request.is_unattended)
-    return report
-
-
 def _with_silences(run: Run, feeds: list[FeedStatus]) -> list[FeedStatus]:
     for found in feeds:
-        if (feed := run.config.feeds[found.feed]).options.expect:
+        if (feed := run.config.feeds[found.feed]).options.expect and not feed.options.paused:
             found.overdue = overdue_text(run, feed)
             found.rate()
     return feeds

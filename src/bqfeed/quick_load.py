@@ -77,6 +77,11 @@ def prepare(
     return changed, name
 
 
+def alone_in(config: Config, feed: dict[str, Any]) -> str:
+    """The text of the project with this as its only feed, named `load`."""
+    return _with_feed(read_text(config.folder, FILE, is_optional=True), "load", feed, is_alone=True)
+
+
 def _check_against_feeds(load: Step, config: Config) -> None:
     """A table that a feed keeps by key, or by partition, is not written in another way."""
     for step in (step for feed in config.feeds.values() for step in feed.steps):

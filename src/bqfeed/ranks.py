@@ -28,6 +28,12 @@ def _instant(value: dt.date) -> str:
     return value.isoformat()
 
 
+def time_in(values: Values) -> dt.date | None:
+    """The first date among the values; but a slot's time, rather than its day."""
+    times = (values.get("run_time"), *values.values())
+    return next((value for value in times if isinstance(value, dt.date)), None)
+
+
 def query_rank(commit: int, source: str) -> str:
     """Among a query's results the latest wins, and ~ sorts after the rank of any path or value."""
     return f"~{commit:020}\t{source}"

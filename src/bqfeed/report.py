@@ -12,7 +12,17 @@ from bqfeed.errors import DataError, Error
 from bqfeed.remedies import Remedy
 
 Outcome = Literal[
-    "done", "unchanged", "superseded", "skipped", "pending", "waiting", "outdated", "held", "failed"
+    "done",
+    "unchanged",
+    "superseded",
+    "skipped",
+    "undone",
+    "erased",
+    "pending",
+    "waiting",
+    "outdated",
+    "held",
+    "failed",
 ]
 
 
@@ -61,12 +71,12 @@ class StepResult(Struct, kw_only=True):
     problems: list[Problem] = []
     # Whether the same work may succeed later, with nothing changed.
     transient: bool = False
-    # For work that is not done: why, its variables as they are bound, its SQL, and the bytes
-    # that it would bill.
+    # The bytes that its queries billed, or would bill.
+    billed: int | None = None
+    # For work that is not done: why, its variables as they are bound, and its SQL.
     reason: str = ""
     parameters: Mapping[str, Any] = {}
     sql: str = ""
-    billed: int | None = None
     # In history only.
     run: str = ""
     at: dt.datetime | None = None

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bqfeed.archives import with_archives
 from bqfeed.errors import Conflict, Error, OutOfMemory, TransientError
 from bqfeed.ledger import Ledger
 from bqfeed.ledger.records import Facts, Record
@@ -76,7 +77,7 @@ class Run:
         now: dt.datetime,
         seconds: float = math.inf,
     ) -> None:
-        self.config, self.store, self.warehouse = config, store, warehouse
+        self.config, self.store, self.warehouse = config, with_archives(store, config), warehouse
         self.observer, self.now = observer, now
         self.ledger = Ledger(warehouse, config.environment.state_dataset)
         self.id = f"{now.astimezone(dt.UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
@@ -85,7 +86,7 @@ class Run:
         self.written: list[str | TableName] = []
         # The held and failed work of earlier runs that it came across and left as it was.
         self.troubles: list[Trouble] = []
-        self._since = time.monotonic()
+        self._since, self._billed = time.monotonic(), warehouse.billed
         # By time.monotonic. No new work starts after it.
         self.deadline = self._since + seconds
         self._tables: dict[TableName, Table | None] = {}
@@ -93,7 +94,7 @@ class Run:
         self._generation = 0
 
     def start_step(self) -> None:
-        self._since = time.monotonic()
+        self._since, self._billed = time.monotonic(), self.warehouse.billed
         if self._since > self.deadline:
             raise OutOfTime
 
@@ -102,6 +103,8 @@ class Run:
         result = StepResult(
             feed=step.feed, step=step.name, outcome=outcome, seconds=round(seconds, 3), **facts
         )
+        before, self._billed = self._billed, self.warehouse.billed
+        result.billed = None if self._billed is None else self._billed - (before or 0)
         result.problems = [self.placed(problem, step) for problem in result.problems]
         self.report.results.append(result)
         self.observer.result(result)

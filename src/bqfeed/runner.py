@@ -3,7 +3,9 @@
 import datetime as dt
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 
+from bqfeed.chores import archive_files, expire_partitions
 from bqfeed.errors import Error
 from bqfeed.ledger import fence_key
 from bqfeed.ledger.scope import Scope
@@ -18,6 +20,7 @@ from bqfeed.run import OutOfTime, Request, Run, Trouble
 from bqfeed.spec.resolved import Feed, Step
 from bqfeed.steps import kind_of
 from bqfeed.steps.kind import Kind
+from bqfeed.writing.opening import upgrade_sides
 
 # How soon a service looks again at work that waits for another feed's.
 _PAUSE_FOR_OTHERS = dt.timedelta(seconds=15)
@@ -54,6 +57,9 @@ class Runner(Planner):
         super().upgrade()
         if ledger.table.has_format_1:
             ledger.flush()
+            for step in (step for feed in self.run.config.feeds.values() for step in feed.steps):
+                if self.scene.roles[step].mode.is_keyed:
+                    upgrade_sides(self.run, step)
             ledger.table.mark_upgraded()
 
     def _sum_up(self) -> None:
@@ -72,9 +78,14 @@ class Runner(Planner):
         report.waiting = len(run.troubles)
 
     def _may_do(self, feed: Feed) -> bool:
-        return self.request.among is None or feed.name in self.request.among
+        among = self.request.among
+        return not feed.options.paused and (among is None or feed.name in among)
 
     def _visit(self, feed: Feed, *, is_whole: bool) -> None:
+        if is_whole and self._may_do(feed):
+            self._guarded(feed, partial(expire_partitions, self.scene, feed))
+        if is_whole and feed.options.paused and not self.request.is_unattended:
+            self.run.observer.notice(f"The feed {feed.name} is paused, so its work waits.")
         if self._may_do(feed) or (is_whole and feed.name in self.upstream):
             super()._visit(feed, is_whole=is_whole)
 
@@ -150,9 +161,12 @@ class Runner(Planner):
         outer = self._is_fired
         self._is_fired = not (feed.is_watching or any(cause.is_past for cause in sight.causes))
         try:
-            return super()._through(feed, sight)
+            causes, plans = super()._through(feed, sight)
         finally:
             self._is_fired = outer
+        if self._may_do(feed) and not self.request.last_step:
+            archive_files(self.scene, feed, plans)
+        return causes, plans
 
     def _settled(
         self, step: Step, causes: list[Cause], sight: Sight, latest: str, is_wanted: bool

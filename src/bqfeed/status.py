@@ -22,7 +22,7 @@ _UNCOUNTED = "Its table has changed by other means. The next run finds for which
 class FeedStatus(Struct, kw_only=True):
     feed: str
     trigger: str
-    # ok, pending, outdated, overdue, held or failed: the worst that applies.
+    # ok, pending, paused, outdated, overdue, held or failed: the worst that applies.
     state: str = "ok"
     last_run: dt.datetime | None
     next_slot: dt.datetime | None
@@ -33,11 +33,12 @@ class FeedStatus(Struct, kw_only=True):
     failed: list[Problem]
     # What was expected of it and has not come, if anything.
     overdue: str = ""
+    paused: bool = False
     # Files that it does not take, though their names nearly match.
     near_misses: list[Problem] = []
 
     def rate(self) -> None:
-        states = ("failed", "held", "overdue", "outdated", "pending")
+        states = ("failed", "held", "overdue", "outdated", "paused", "pending")
         self.state = next((state for state in states if getattr(self, state)), "ok")
 
 
@@ -66,6 +67,7 @@ def _status(planner: Planner, feed: Feed, last_run: dt.datetime | None) -> FeedS
         last_run=last_run,
         next_slot=next(slots_from(feed, planner.run.now), None) if feed.schedule else None,
         pending=pending,
+        paused=feed.options.paused,
         outdated=results_of(pair for pair in entries if pair[1].verdict.kind == "outdated"),
         held=list(dict.fromkeys(problems["held"])),
         failed=list(dict.fromkeys(problems["failed"])),

@@ -6,6 +6,7 @@ After every run, each table and report must be what today's files and today's fe
 import datetime as dt
 import random
 from collections import Counter
+from itertools import chain
 
 import pytest
 from crashes import POINTS, crashing
@@ -66,6 +67,14 @@ class Life:
             self.site.run()
         self.site.run()
 
+    def undo(self):
+        if len(self.files) > 1:
+            key = self.rng.choice(sorted(self.files))
+            with crashing(self.rng.choice(POINTS), self.rng.randint(1, 6)):
+                self.site.project.undo(self.path(key))
+            assert self.site.project.undo(self.path(key)).ok
+            del self.files[key]
+
     def edit(self):
         self.factor += 1
         self.define()
@@ -111,7 +120,7 @@ class Merged(Life):
             WHERE sold_on = @on AND amount > 0 GROUP BY sold_on"""
         return {
             "sales": {"trigger": TRIGGER, "steps": [
-                {"load": {"table": "sales", "mode": "merge", "on_rewrite": "append", **keys}},
+                {"load": {"table": "sales", "mode": "merge", "on_rewrite": "replace", **keys}},
                 export("on_{day}", f"{amount} WHERE sold_on = @day"),
                 export("until_{day}", f"{amount} WHERE sold_on <= @day"),
                 export("to_date", f"{amount} WHERE NOT sold_on > @day"),
@@ -129,7 +138,9 @@ class Merged(Life):
             super().drop()
 
     def expected(self):
-        latest = {row[0]: row for row in sorted(self.versions, key=lambda row: row[3])}
+        latest = {
+            row[0]: row for row in sorted(chain(*self.files.values()), key=lambda row: row[3])
+        }
         sums = self.sums(row for row in latest.values() if row[4] != "D")
         until = {day: sum(sums[other] for other in sums if other <= day) for day in self.files}
         reports = {f"on_{day}": [sums[day]] for day in self.files}
@@ -237,11 +248,11 @@ class Resent(Appended):
         assert self.site.project.wake(paths=[self.path(day)]).ok
 
     def rearrange(self):
-        for day in self.files:
-            self.site.move(self.path(day), f"x{self.path(day)}")
+        for path in self.site.files(self.folder):
+            self.site.move(path, f"x{path}")
         self.folder = f"x{self.folder}"
         self.define()
-        assert {result.outcome for result in self.site.run().results} == {"unchanged"}
+        assert "done" not in {result.outcome for result in self.site.run().results}
 
 
 class Shops(Life):
@@ -282,12 +293,22 @@ class Shops(Life):
 
 def live(site, kind, seed, moves):
     life = kind(site, seed)
-    turns = (life.event, life.event, life.outage, life.crash, life.edit, life.rearrange, life.drop)
+    turns = (
+        life.event,
+        life.event,
+        life.outage,
+        life.crash,
+        life.edit,
+        life.rearrange,
+        life.drop,
+        life.undo,
+        life.undo,
+    )
     for turn in (life.event, *life.rng.choices(turns, k=moves)):
         turn()
         life.unheard.clear()
         life.compare()
-        assert set(site.states().values()) == {"ok"}, (turn.__name__, site.project.status())
+        assert set(site.states().values()) == {"ok"}, site.cli("status", *site.states()).out
 
 
 @pytest.mark.parametrize("seed", [1, 2])
@@ -324,5 +345,5 @@ def without_edits(monkeypatch):
 
 @pytest.mark.parametrize("damage", [without_changed_rows, without_turns, without_edits])
 def test_the_model_notices_a_missing_rule(local, monkeypatch, damage):
-    with pytest.raises(AssertionError, match=r"SELECT|'on_|'until_"):
+    with pytest.raises(AssertionError, match=r"SELECT|'on_|'until_|Outdated in"):
         live(local, damage(monkeypatch), seed=1, moves=12)

@@ -6,6 +6,8 @@ import datetime as dt
 import pytest
 from writers import avro, jsonl
 
+from bqfeed.schema import TableName
+
 MERGE = {"mode": "merge", "primary_key": "id", "sequence_by": "seq", "delete_when": "op = 'D'"}
 
 
@@ -249,3 +251,74 @@ def test_large_merges_leave_no_heap_of_deleted_rows(local):
             "SELECT estimated_size FROM duckdb_tables() WHERE table_name = 't'"
         )
     assert stored[0][0] < 400_000  # with no repacking, 455,000
+
+
+LOGGED = [
+    MERGE | {"ignore_null_updates": True},
+    MERGE | {"mode": "history", "ignore_null_updates": True},
+]
+
+
+def beside(site):
+    """All that bqfeed keeps beside the tables, as text."""
+    warehouse, dataset = site.project.warehouse, site.project.config.environment.state_dataset
+    with warehouse.session():
+        tables = warehouse.tables(warehouse.locate(TableName(dataset, "")))
+        return str(
+            [warehouse.select(f"SELECT * FROM {warehouse.dialect.table(t.name)}") for t in tables]
+        )
+
+
+@pytest.mark.parametrize("options", LOGGED, ids=lambda options: options["mode"])
+def test_the_table_is_the_truth(site, options):
+    site.loader(**options)
+    site.deliver("in/a.csv", changes("1,1,I,Lodnon", "1,3,U,", "2,2,I,Zelda", "3,1,I,"))
+    assert "Zelda" not in beside(site) and "Lodnon" not in beside(site)
+    site.project.query("""
+        UPDATE t SET v = 'London' WHERE id = 1; UPDATE t SET v = 'mine' WHERE id = 3;
+        DELETE FROM t WHERE id = 2""")
+    site.deliver("in/b.csv", changes("1,2,U,", "1,4,U,", "2,3,U,", "3,2,U,"))
+    assert site.rows("SELECT DISTINCT id, v FROM t") == [(1, "London"), (2, None), (3, "mine")]
+
+
+@pytest.mark.parametrize("mode", ["merge", "history"])
+def test_a_change_may_give_one_member_of_a_struct(site, mode):
+    site.loader(mode=mode, primary_key="id", sequence_by="n", ignore_null_updates=True)
+    for n, home in ((3, {"city": "Berne"}), (1, {"city": "Bern", "zip": "A"}), (2, {"zip": "B"})):
+        site.deliver(f"in/{n}.jsonl", jsonl([{"id": 1, "n": n, "home": home}, {"id": 2, "n": n}]))
+    assert site.rows("SELECT home FROM t WHERE n = 3") == [
+        (None,),
+        ({"city": "Berne", "zip": "B"},),
+    ]
+
+
+def test_a_table_that_is_made_anew_from_its_rows_is_the_same_table(site):
+    site.loader(**MERGE)
+    site.land("in/a.csv", changes("1,1,I,x", "2,1,I,x"))
+    site.deliver("in/b.csv", changes("1,3,D,"))
+    site.remove("in/b.csv")
+    site.project.query("CREATE OR REPLACE TABLE t AS SELECT * FROM t")
+    assert site.run().results == []
+    site.deliver("in/c.csv", changes("1,2,U,late", "2,2,U,y"))
+    assert site.rows("SELECT id, v FROM t") == [(2, "y")] and site.run().results == []
+
+
+def test_a_merge_does_not_destroy_versions_and_a_dropped_table_leaves_nothing(site):
+    site.loader(**MERGE | {"mode": "history"})
+    site.deliver("in/a.csv", changes("7654321,1,I,x", "7654321,2,U,y", "1,1,I,x", "9999999,1,I,x"))
+    site.loader(**MERGE, ignore_null_updates=True)
+    assert "would destroy" in site.refuse("in/b.csv", changes("7654321,3,U,z"))
+    for path in ("in/a.csv", "in/b.csv"):
+        site.remove(path)
+    site.project.query("DROP TABLE t")
+    assert site.run().ok and "7654321" not in beside(site)
+
+
+def test_versions_of_one_moment_that_come_again(site):
+    def event(lsn):
+        return debezium("u", lsn, after={"id": 1, "n": lsn}) | {"source": {"lsn": lsn, "ts_ms": 5}}
+
+    site.loader(mode="history", primary_key="id", envelope="debezium")
+    for name, positions in enumerate([(5, 1, 3, 4), (3,), (2, 1), (4, 6)]):
+        site.deliver(f"in/{name}.jsonl", jsonl(map(event, positions)))
+    assert site.rows("SELECT n, valid_to IS NULL FROM t") == [(n, n == 6) for n in range(1, 7)]

@@ -69,6 +69,8 @@ def test_with_no_feeds_yaml_a_remedy_is_an_option_of_the_command(local):
     ids=str,
 )
 def test_one_file_does_not_spoil_a_first_batch(site, options, bad):
+    if site.is_cloud and "checks" in options:
+        pytest.skip("It goes by a statement that is rejected, which the rig takes for a fault.")
     site.loader(**options)
     site.land("in/a.csv", f"id,v,day\n{bad}\n")
     site.land("in/b.csv", "id,v,day\n1,9,2025-03-03\n1,10,2025-03-03\n")
@@ -88,7 +90,9 @@ def test_a_corrected_change_file_takes_its_earlier_version_back(site, mode):
     live = "WHERE valid_to IS NULL" if mode["mode"] == "history" else ""
     assert site.rows(f"SELECT id, n FROM t {live}") == [(1, 12), (2, 20), (8, 80)]
     site.remove("in/a.csv")
-    assert "in/a.csv is gone" in site.refuse("in/b.csv", "id,v,n\n4,2,40\n")
+    site.land("in/b.csv", "id,v,n\n4,2,40\n")
+    # A history has the earlier version in its table.
+    assert site.run().ok if live else "in/a.csv is gone" in site.trouble()
 
 
 def test_a_change_file_that_only_brings_more_needs_no_option(site):

@@ -6,9 +6,12 @@ import time
 import pytest
 from crashes import POINTS, crashing
 from feeds.steps import DAILY, done, export, land_days, script, sql
+from feeds.test_merge import beside
 
 from bqfeed.digest import fingerprint
+from bqfeed.ledger import Ledger
 from bqfeed.ledger.table import LedgerTable
+from bqfeed.writing.memory import side_name
 
 OF_DAY = "FROM t WHERE day = @day"
 STEPS = [
@@ -127,3 +130,26 @@ def test_an_edit_after_the_upgrade_is_seen(local):
     edited = [*STEPS[:2], export("{day}", f"SELECT -n AS n {OF_DAY}")]
     local.loader(DAILY, edited, on_rewrite="replace")
     assert local.run().outdated == 1 and local.reports() == {"2025-03-04": ["-4"]}
+
+
+@pytest.mark.parametrize("point", POINTS)
+def test_a_change_log_with_values_comes_to_hold_only_their_order(site, point):
+    site.loader(mode="merge", primary_key="id", sequence_by="v", ignore_null_updates=True)
+    site.project.query("CREATE TABLE t AS SELECT 1 AS id, 5 AS v, 'Zelda' AS name, 'gold' AS plan")
+    table, warehouse = site.table(), site.project.warehouse
+    dataset = site.project.config.environment.state_dataset
+    log = side_name(Ledger(warehouse, dataset), "changes", table.name, table.identity)
+    memory = "('t', 'memory:t', 'note', 'done', '', '', '', 0, TIMESTAMP_MICROS(1), '{}')"
+    site.project.query(LEDGER.format(dataset=dataset, rows=memory))
+    site.project.query(f"""
+        CREATE TABLE `{log}` (id INT64, v INT64, name STRING, plan STRING, _source_file STRING,
+            _bqfeed_rank STRING, _bqfeed_commit INT64, _bqfeed_line INT64, _bqfeed_is_delete BOOL);
+        INSERT `{log}` VALUES (1, 1, 'Zelda', 'free', 'a', 'a', 1, 1, FALSE),
+            (1, 5, NULL, 'gold', 'a', 'a', 1, 2, FALSE),
+            (2, 5, NULL, NULL, 'a', 'a', 1, 3, TRUE)""")
+    with crashing(point, commit=2):
+        site.project.run()
+    site.run()
+    assert "Zelda" not in beside(site)
+    site.deliver("in/late.csv", "id,v,name,plan\n1,3,Zed,silver\n2,3,Bo,free\n")
+    assert site.rows("SELECT * FROM t") == [(1, 5, "Zed", "gold")]

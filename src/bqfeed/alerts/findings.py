@@ -35,7 +35,7 @@ def findings_of(
         # A schedule's sweep passes its old troubles by. A person's `skip` may have ended them.
         is_surveyed = is_swept and (feed.is_watching or not (results or is_unattended))
         _find_problems(findings, run, feed, memory, results, is_surveyed)
-    if feed.options.expect:
+    if feed.options.expect and not feed.options.paused:
         _find_silence(findings, run, feed, memory, results)
     else:
         findings.over.add(_OVERDUE)

@@ -188,7 +188,37 @@ def parser(arguments: Sequence[str] = ()) -> argparse.ArgumentParser:
     )
     redo.add_argument("--from", dest="first", type=date, metavar="DATE", help="the first day")
     redo.add_argument("--to", dest="last", type=date, metavar="DATE", help="the last day")
-    redo.add_argument("--yes", action="store_true", help="do not ask first")
+
+    undo = command(
+        "undo", "take files out of their tables, as if they had never come", "landing/orders.csv"
+    )
+    undo.add_argument("paths", nargs="+", metavar="PATH", help="a loaded file; it may hold *")
+
+    erase = command(
+        "erase",
+        "remove rows, and every copy that bqfeed keeps of them",
+        "customers --where 'id = 7'",
+    )
+    erase.add_argument("table", metavar="TABLE", help="table or dataset.table")
+    erase.add_argument("--where", required=True, metavar="CONDITION", help="which rows")
+
+    tables = command("tables", "list the tables, and where each comes from", "orders")
+    tables.add_argument(
+        "table", nargs="?", default="", metavar="TABLE", help="only this, with its columns"
+    )
+
+    sample = command(
+        "sample", "copy some rows of a cloud table to the laptop", "orders --from prod"
+    )
+    sample.add_argument("table", metavar="TABLE", help="table or dataset.table")
+    sample.add_argument(
+        "--from", dest="source", required=True, metavar="ENV", help="the environment that has it"
+    )
+    sample.add_argument(
+        "--rows", type=count, default=1000, metavar="N", help="how many (default: 1000)"
+    )
+    for asking in (redo, undo, erase, sample):
+        asking.add_argument("--yes", action="store_true", help="do not ask first")
 
     backfill = command(
         "backfill",

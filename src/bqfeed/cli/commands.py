@@ -3,18 +3,28 @@
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from bqfeed.cli import display
-from bqfeed.cli.overviews import redo_text, show_check, show_history, show_path_check, show_status
+from bqfeed.cli.overviews import (
+    plan_text,
+    show_check,
+    show_history,
+    show_path_check,
+    show_status,
+    show_tables,
+)
 from bqfeed.errors import ConfigError, Error, InvalidProject, reporting_system_errors
 from bqfeed.project import Project
-from bqfeed.report import Problem, Report, StepResult
+from bqfeed.report import Problem, Report
 from bqfeed.spec import FILE
 from bqfeed.spec.decode import option_value, variable_value
 from bqfeed.spec.resolve import read_text
+
+if TYPE_CHECKING:
+    from bqfeed.mending.erase import Erasure
 
 
 def open_project(options: Namespace, *, needs_feeds: bool = True) -> Project:
@@ -111,18 +121,59 @@ def skip(options: Namespace) -> int:
     return _finish(open_project(options).skip(*options.what), options)
 
 
-def redo(options: Namespace) -> int:
-    def confirm(work: list[StepResult]) -> bool:
-        print(redo_text(work), file=sys.stderr)
-        if not (options.yes or sys.stdin.isatty()):
-            raise ConfigError("Nothing was changed.", hint="Add --yes to go ahead unasked.")
-        if not options.yes:
-            print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
-        return options.yes or sys.stdin.readline().strip().lower() in ("y", "yes")
+def _confirmed(text: str, options: Namespace) -> bool:
+    print(display.printable(text), file=sys.stderr)
+    if not (options.yes or sys.stdin.isatty()):
+        raise ConfigError("Nothing was changed.", hint="Add --yes to go ahead unasked.")
+    if not options.yes:
+        print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    return bool(options.yes or sys.stdin.readline().strip().lower() in ("y", "yes"))
 
-    project = open_project(options)
-    report = project.redo(*options.what, first=options.first, last=options.last, confirm=confirm)
+
+def redo(options: Namespace) -> int:
+    report = open_project(options).redo(
+        *options.what,
+        first=options.first,
+        last=options.last,
+        confirm=lambda work: _confirmed(plan_text("To be done again:", work), options),
+    )
     return _finish(report, options)
+
+
+def undo(options: Namespace) -> int:
+    report = open_project(options, needs_feeds=False).undo(
+        *options.paths, confirm=lambda work: _confirmed(plan_text("To be undone:", work), options)
+    )
+    return _finish(report, options)
+
+
+def erase(options: Namespace) -> int:
+    def confirm(erasure: "Erasure") -> bool:
+        beyond = (f"  {line}" for line in erasure.out_of_reach)
+        lines = plan_text("To be erased:", erasure.work), "Out of its reach:", *beyond
+        return _confirmed("\n".join(lines), options)
+
+    project = open_project(options, needs_feeds=False)
+    return _finish(project.erase(options.table, options.where, confirm=confirm), options)
+
+
+def tables(options: Namespace) -> int:
+    found = open_project(options, needs_feeds=False).tables(options.table)
+    print_json({"tables": found}) if options.json else show_tables(found)
+    return 0
+
+
+def sample(options: Namespace) -> int:
+    rows = open_project(options).sample(
+        options.table,
+        options.source,
+        rows=options.rows,
+        confirm=lambda text: _confirmed(text, options),
+    )
+    print_json({"rows": rows}) if options.json else print(
+        f"Copied {display.counted(rows, 'row')} of {options.table}."
+    )
+    return 0
 
 
 def backfill(options: Namespace) -> int:
@@ -155,7 +206,7 @@ def status(options: Namespace) -> int:
     print_json({"feeds": feeds}) if options.json else show_status(
         feeds, with_pending=bool(options.feeds)
     )
-    return int(any(feed.state not in ("ok", "pending") for feed in feeds))
+    return int(any(feed.state not in ("ok", "pending", "paused") for feed in feeds))
 
 
 def history(options: Namespace) -> int:

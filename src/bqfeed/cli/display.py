@@ -19,14 +19,16 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def result_line(result: StepResult) -> str:
+def result_line(result: StepResult, least_seconds: float = 0.1) -> str:
     facts = [
         counted(result.rows, "row") if result.rows is not None else "",
         counted(result.files, "file") if result.files else "",
         spell_size(result.bytes) if result.bytes is not None else "",
         f"{result.rejected:,} rejected (see {result.target}_rejects)" if result.rejected else "",
         *(f"{name}={value}" for name, value in result.values.items()),
-        f"{result.seconds:.1f} s" if result.seconds >= 0.1 else "",
+        f"{result.seconds:.{1 if result.seconds >= 0.1 else 3}f} s"
+        * (result.seconds >= least_seconds),
+        f"{spell_size(result.billed)} billed" if result.billed and result.seconds else "",
     ]
     what = f"{result.feed}: {result.step} {result.target}".strip()
     return printable(f"{result.outcome:<10} {what}  {', '.join(filter(None, facts))}".rstrip())

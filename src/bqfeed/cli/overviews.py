@@ -3,7 +3,9 @@
 import datetime as dt
 import sys
 from collections.abc import Sequence
+from itertools import groupby
 from textwrap import indent
+from typing import TYPE_CHECKING
 
 from bqfeed.check import Check
 from bqfeed.cli.display import counted, printable, problem_lines, result_line
@@ -11,6 +13,9 @@ from bqfeed.path_check import PathCheck
 from bqfeed.report import StepResult
 from bqfeed.spec.quantities import spell_size
 from bqfeed.status import FeedStatus
+
+if TYPE_CHECKING:
+    from bqfeed.tables import TableFacts
 
 _DOLLARS_PER_TIB = 6.25
 _MOST_SHOWN = 20
@@ -39,9 +44,11 @@ def _cost(billed: int) -> str:
     return f"Reads {spell_size(billed)}: about ${dollars:.4f} at ${_DOLLARS_PER_TIB} a TiB."
 
 
-def redo_text(work: Sequence[StepResult]) -> str:
-    lines = ["To be done again, with all that is built on it:"]
-    lines += (indent(line, "  ") for line in _work_lines(work))
+def plan_text(title: str, work: Sequence[StepResult]) -> str:
+    """Up to a screenful for each step, so that the last report is shown too."""
+    lines = [title]
+    for _, own in groupby(work, lambda result: (result.feed, result.step)):
+        lines += (indent(line, "  ") for line in _work_lines(list(own)))
     if billed := [result.billed for result in work if result.billed is not None]:
         lines.append(_cost(sum(billed)))
     return "\n".join(lines)
@@ -101,12 +108,39 @@ def show_history(results: Sequence[StepResult], with_files: bool) -> None:
     for result in results:
         if result.run != run:
             print(f"{_time(result.at)}  run {(run := result.run)}")
-        print(f"  {result_line(result)}")
+        print(f"  {result_line(result, least_seconds=0.001)}")
         details = [
             *map(printable, result.paths if with_files else ()),
             problem_lines(result.problems),
         ]
         print(indent("".join(f"{detail}\n" for detail in details if detail), "      "), end="")
+
+
+def show_tables(tables: Sequence["TableFacts"]) -> None:
+    if not tables:
+        return print("There are no tables yet.")
+    rows = (
+        (
+            t.name,
+            t.kind.lower() if t.rows is None else f"{t.rows:,}",
+            _time(t.written),
+            "; ".join(t.sources) or "-",
+        )
+        for t in tables
+    )
+    _print_table([("TABLE", "ROWS", "WRITTEN", "COMES FROM"), *rows])
+    for table in (table for table in tables if table.columns):
+        print()
+        _print_table(
+            [("COLUMN", "TYPE", ""), *((c.name, c.type, c.description) for c in table.columns)]
+        )
+        facts = {
+            "Partitioned by": table.partition_by,
+            "Clustered by": ", ".join(table.cluster_by),
+            "Read by": "; ".join(table.readers),
+        }
+        print(printable("".join(f"\n{title} {text}" for title, text in facts.items() if text)))
+    return None
 
 
 def show_check(check: Check) -> None:

@@ -35,6 +35,9 @@ class Destination(Protocol):
     reserved: set[str]
     # Keys of the columns that text would make useless, such as a sequence.
     typed: set[str]
+    # What is never stored, and the keys of the columns that are stored as hashes.
+    dropped: set[Path]
+    hashed: set[str]
 
     @property
     def stored(self) -> tuple[Field, ...]:
@@ -133,6 +136,7 @@ class ColumnPlanner:
             for candidate in self._root.walk():
                 if (
                     candidate.is_offered
+                    and self._is_wanted(candidate)
                     and not (candidate.stored or candidate.declared)
                     and self._has(fields, candidate.path)
                 ):
@@ -179,6 +183,8 @@ class ColumnPlanner:
         return None
 
     def _is_wanted(self, candidate: Candidate) -> bool:
+        if any(candidate.path[: len(path)] == path for path in self._destination.dropped):
+            return False
         # A column that has only been empty takes its members from its first values.
         is_new = not (
             candidate.stored or candidate.declared or self._root.members[candidate.path[0]].is_open

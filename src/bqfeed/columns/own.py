@@ -9,6 +9,8 @@ VALID_FROM, VALID_TO = "valid_from", "valid_to"
 # What orders changes after their sequence: the delivery, which loading of it, and the line.
 RANK, COMMIT, LINE = "_bqfeed_rank", "_bqfeed_commit", "_bqfeed_line"
 IS_DELETE = "_bqfeed_is_delete"
+# Which columns a change gave, where it may leave some as they were.
+GIVEN = "_bqfeed_given"
 
 # The alias of a table whose columns are named without one. In GoogleSQL a bare name means a
 # table before it means a column, so no other alias may be in sight of a user's column.

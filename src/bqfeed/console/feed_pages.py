@@ -105,6 +105,8 @@ def run(id: str) -> str:
 @routes.get("/problems")
 def problems() -> str:
     feeds = [
-        f for f in current_view().statuses() if f.state not in ("ok", "pending") or f.near_misses
+        f
+        for f in current_view().statuses()
+        if f.state not in ("ok", "pending", "paused") or f.near_misses
     ]
     return render_template("problems.html", feeds=feeds)

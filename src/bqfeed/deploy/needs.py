@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
+from bqfeed.archives import Archive
 from bqfeed.gcp.store import BucketStore
 from bqfeed.names import split_table
 from bqfeed.patterns import Pattern
@@ -101,13 +102,25 @@ class Needs:
             self.buckets_loaded[bucket].append(f"a load job reads {step.files}")
         for bucket, _ in self._places_of(step.path):
             self.buckets_written[bucket].append(f"{feed} writes {step.path}")
+        if archive := Archive.of(step):
+            for bucket, _ in (
+                *self._places_of(step.files),
+                *self._places_of(Pattern([archive.folder])),
+            ):
+                self.buckets_written[bucket].append(f"{feed} moves its files to {archive.folder}")
         for table in filter(None, (step.source_table, *step.joined.values())):
             self.datasets_read[self._dataset_of(table.prefix)].append(f"{feed} reads {table}")
         if own := step.table:
             self.datasets_written[self._dataset_of(own.prefix)].append(f"{feed} writes {own}")
         for sql in step.statements:
             self._add_sql(sql, feed)
-        use = "fetches with it" if step.url else "gives it to Python"
+        use = (
+            "fetches with it"
+            if step.url
+            else "hashes with it"
+            if step.files
+            else "gives it to Python"
+        )
         for name in secret_names(step):
             self.secrets[name].append(f"{feed} {use}")
 

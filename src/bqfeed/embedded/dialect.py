@@ -90,6 +90,9 @@ class DuckDialect(Dialect):
     def checksum(self, values: Sequence[str]) -> str:
         return f"CAST(hash(hash({', '.join(values)})) % 2147483648 + 1 AS BIGINT)"
 
+    def sha256(self, text: str) -> str:
+        return f"sha256({text})"
+
     def json_text(self, json: str, key: str) -> str:
         return f"json_extract_string({json}, '$.{key}')"
 

@@ -31,6 +31,7 @@ def new_id() -> str:
 class Jobs:
     def __init__(self, google: Google) -> None:
         self._google = google
+        self.billed = 0
         self.labels: Mapping[str, str] = {}
         self.maximum_bytes_billed: int | None = google.environment.maximum_bytes_billed
 
@@ -55,6 +56,7 @@ class Jobs:
                 return start(new_id())
         job = self._run(job_id or new_id(), start, "run a query")
         assert isinstance(job, bigquery.QueryJob)
+        self.billed += job.total_bytes_billed or 0
         return job
 
     def load(self, address: str, table: str, job_id: str, **settings: Any) -> None:
@@ -74,8 +76,19 @@ class Jobs:
 
     def stream(self, job: bigquery.QueryJob) -> Rows:
         with reporting("read a query's rows"):
-            result = job.result(page_size=_PAGE_ROWS, job_retry=None, **self._google.patience)
+            return self._paged(
+                job.result(page_size=_PAGE_ROWS, job_retry=None, **self._google.patience)
+            )
 
+    def listed(self, table: str, count: int) -> Rows:
+        """tabledata.list, which is no query and is not billed."""
+        with reporting(f"read {table}"):
+            client, patience = self._google.bigquery, self._google.patience
+            return self._paged(
+                client.list_rows(table, max_results=count, page_size=_PAGE_ROWS, **patience)
+            )
+
+    def _paged(self, result: Any) -> Rows:
         def batches() -> Iterator[pa.RecordBatch]:
             with reporting("read a query's rows"):
                 yield from result.to_arrow_iterable() if result.schema else ()

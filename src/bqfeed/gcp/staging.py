@@ -32,13 +32,13 @@ _DIALECT = Dialect()
 class Staging:
     def __init__(self, jobs: Jobs, tables: Tables, store: BucketStore, dataset: TableName) -> None:
         self._jobs, self._tables, self._store = jobs, tables, store
-        self._dataset = dataset
+        self.dataset = dataset
         # What the innermost session is to remove.
         self.cleanup = ExitStack()
 
     def _name(self, job_id: str) -> TableName:
-        self._tables.ensure_dataset(self._dataset, expiry=_EXPIRY)
-        return TableName(self._dataset.dataset, job_id, self._dataset.project)
+        self._tables.ensure_dataset(self.dataset, expiry=_EXPIRY)
+        return TableName(self.dataset.dataset, job_id, self.dataset.project)
 
     def _discard(self, remove: Callable[[], None]) -> None:
         def quietly() -> None:
@@ -63,7 +63,7 @@ class Staging:
 
     def _usable_ids(self, work: str) -> Iterator[str]:
         for attempt in range(_ATTEMPTS if work else 0):
-            job_id = f"bqfeed_{fingerprint(self._dataset, work)}_{attempt}"
+            job_id = f"bqfeed_{fingerprint(self.dataset, work)}_{attempt}"
             job = self._jobs.find(job_id)
             if (
                 job is None

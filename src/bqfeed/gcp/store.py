@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import google_crc32c
-from google.api_core.exceptions import NotFound
+from google.api_core.exceptions import NotFound, PreconditionFailed
 
 from bqfeed.errors import Conflict, Error
 from bqfeed.gcp.clients import Google
@@ -221,6 +221,17 @@ class BucketStore:
             for draft in drafts:
                 with suppress(Error):
                     self.delete(draft)
+
+    def move(self, blob: Blob, path: str) -> None:
+        source, target, token = self._object(blob.path, blob.version), self._object(path), None
+        with self._reporting("move", blob.path):
+            while token := target.rewrite(source, token, **self._google.patience)[0]:
+                pass
+            # By the name, so that a bucket with versions keeps this one; but never a newer one.
+            with suppress(PreconditionFailed):
+                self._object(blob.path).delete(
+                    if_generation_match=int(blob.version), **self._google.patience
+                )
 
     def delete(self, path: str) -> None:
         with reporting(f"remove {self.address(path)}"), suppress(NotFound):

@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
@@ -20,7 +21,7 @@ from bqfeed.gcp.staging import Staging, as_sent
 from bqfeed.gcp.store import BucketStore
 from bqfeed.gcp.tables import Tables, fields_of
 from bqfeed.gcp.transaction import BigQueryTransaction
-from bqfeed.ports import Blob, Estimate, Fence, FileFormat, Parameters, Rows, Staged, View
+from bqfeed.ports import DRAFTS, Blob, Estimate, Fence, FileFormat, Parameters, Rows, Staged, View
 from bqfeed.schema import Field, Table, TableName
 from bqfeed.sqltext.references import references
 from bqfeed.sqltext.routines import with_libraries
@@ -30,6 +31,7 @@ from bqfeed.sqltext.words import split_last
 _LIBRARY_BYTES = 176 << 20
 DEFAULT_MEMORY = 256 << 20
 _ENGINE_SHARE, _SCRATCH_SHARE = 0.8, 0.2
+_IN_USE_FOR = 3600
 _KINDS = {1: "TABLE", 2: "VIEW", 3: "EXTERNAL"}
 
 
@@ -82,6 +84,23 @@ class BigQueryWarehouse:
         if engine := self._engine:
             self._engine = None
             engine.close()
+
+    @property
+    def billed(self) -> int:
+        return self._jobs.billed
+
+    def purge(self) -> None:
+        """What is newer may be in use. It goes when its work ends, or expires."""
+        long_ago = time.time() - _IN_USE_FOR
+        for table in self.tables(self._staging.dataset):
+            if table.modified < long_ago * 1e6:
+                self._tables.drop(table.name)
+        for blob in list(self._store.list(DRAFTS)):
+            if blob.modified < long_ago:
+                self._store.delete(blob.path)
+
+    def head(self, table: Table, count: int) -> Rows:
+        return self._jobs.listed(str(table.name), count)
 
     def engine(self) -> Engine:
         if self._engine is None:

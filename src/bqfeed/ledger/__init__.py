@@ -8,13 +8,14 @@ import re
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Conflict
-from bqfeed.ledger.records import Facts, Record
+from bqfeed.ledger.records import Facts, LoadedFile, Record
 from bqfeed.ledger.scope import Scope
 from bqfeed.ledger.table import LedgerTable
 from bqfeed.ports import Fence, Transaction, Warehouse
@@ -72,6 +73,15 @@ class Ledger:
     def recall_about(self, target: str) -> None:
         """Read all of a target's records. This scans the whole ledger."""
         self._read(Scope(prefixes=[""]), (), f"target = {self._warehouse.dialect.text(target)}")
+
+    def count_versions(self, record: Record[LoadedFile]) -> int:
+        """How many different contents of a file have been in its table since it last left."""
+        dialect = self._warehouse.dialect
+        rows: list[Any] = self._warehouse.select(f"""
+            SELECT {dialect.json_text("detail", "stamp")} FROM {self.table.sql}
+            WHERE item = {dialect.text(record.item)} AND target = {dialect.text(record.target)}
+                AND outcome = 'done' ORDER BY recorded_at DESC""")
+        return len(set(takewhile(bool, (digest for (digest,) in rows))))
 
     def claim(self, key: str, scope: Scope) -> Fence | None:
         """The fence to commit work under, if it has a key. `scope` is what it was judged by.

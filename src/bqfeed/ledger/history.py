@@ -61,7 +61,9 @@ def _result(records: list[_Told]) -> StepResult:
     else:
         result.target, result.values = first.facts.destination, first.facts.values
         result.rows, result.bytes = first.rows, first.facts.size or None
-    if first.outcome != "done" or first.target.startswith(("fetch ", "script ")):
+    if first.outcome not in ("done", "undone", "erased") or first.target.startswith(
+        ("fetch ", "script ")
+    ):
         result.rows = None
     return result
 

@@ -9,6 +9,8 @@ from bqfeed.report import Problem
 
 # The outcomes that leave nothing to do, and those that need attention.
 SETTLED = ("done", "superseded", "skipped")
+# Those of a file that a person has kept out of its table.
+LEFT_OUT = ("skipped", "undone")
 TROUBLED = ("held", "failed")
 _EPOCH = dt.datetime.fromtimestamp(0, dt.UTC)
 
@@ -58,6 +60,8 @@ class LoadedFile(Tried, frozen=True, kw_only=True):
     is_partial: bool = False
     # Whether the path's rows have gone, or belong to another path by now.
     has_left: bool = False
+    # If it was undone: the sets of variables whose values no other file has.
+    last_of: tuple[tuple[str, ...], ...] = ()
 
 
 class Content(Facts, frozen=True, kw_only=True):
@@ -86,6 +90,8 @@ class Part(Tried, frozen=True, kw_only=True):
     # The latest commit of each table that it read. Of any other, it saw all up to `since`.
     tables: dict[str, int] = {}
     since: int = 0
+    # Whether all of its files were undone, so that it has no result.
+    is_retracted: bool = False
 
 
 class Answer(Tried, frozen=True, kw_only=True):
@@ -112,6 +118,8 @@ class Holding(Facts, frozen=True, kw_only=True):
     is_behind: bool = False
     # The variables that these are ranks of.
     names: tuple[str, ...] = ()
+    # The commit that took back a result which may have overwritten those of other values.
+    reopened: int = 0
 
 
 class Memory(Facts, frozen=True, kw_only=True):
@@ -133,6 +141,17 @@ class Memory(Facts, frozen=True, kw_only=True):
     found_at: float = 0
     # The commit that added the column of sources, if the table had rows without it.
     traced_since: int = 0
+    # The table's own identity, if a person has made it anew from its rows.
+    remade_as: str = ""
+    # Whether its rows are versions; and whether its side table is of today's format.
+    has_periods: bool = False
+    has_order_only: bool = False
+    # Whether keys were ever erased from a table of this name.
+    has_erased: bool = False
+    # Where it has no keys: the columns that each erased row was hashed by.
+    erased_by: tuple[tuple[str, ...], ...] = ()
+    # A fingerprint of the key that its hashed columns were made with.
+    hash_key: str = ""
 
 
 class Head(Facts, frozen=True, kw_only=True):
@@ -196,7 +215,7 @@ class Record(Struct, Generic[F_co], frozen=True):
     target: str
     item: str
     facts: F_co
-    # done, superseded, skipped, held or failed.
+    # done, superseded, skipped, undone, held or failed.
     outcome: str = "done"
     feed: str = ""
     # Empty in a record that only keeps the books, which history leaves out.

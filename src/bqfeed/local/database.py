@@ -18,6 +18,8 @@ from bqfeed.schema import TableName
 
 # A notebook may keep the file open for days, and its user must be told.
 _SECONDS_FOR_OTHER_PROGRAMS = 30
+# An allowance, of which it takes only what its widest table needs.
+_TO_COMPACT = 1 << 30
 
 
 class Database:
@@ -32,6 +34,8 @@ class Database:
         self._lock = FileLock(folder / PRIVATE / "warehouse.lock")
         # Stands while the file is open, and so after a crash.
         self._in_use = folder / PRIVATE / "warehouse.open"
+        # Stands from before rows are erased until their bytes have left the file.
+        self._to_compact = folder / PRIVATE / "warehouse.compact"
         self._engine: Engine | None = None
         self._safeguard: Safeguard | None = None
         self.outside: OutsideWrites | None = None
@@ -54,6 +58,15 @@ class Database:
             if self._safeguard:
                 self._safeguard.close()
         self._in_use.unlink(missing_ok=True)
+        if self._to_compact.exists():
+            from bqfeed.local.compaction import compact
+
+            compact(self._folder / PRIVATE / "warehouse.duckdb", max(self.memory, _TO_COMPACT))
+            self._to_compact.unlink()
+
+    def compact_when_closed(self) -> None:
+        self.engine()
+        self._to_compact.touch()
 
     def engine(self) -> Engine:
         if self._engine is None:

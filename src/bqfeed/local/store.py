@@ -123,6 +123,11 @@ class FolderStore:
                 self.delete(part.path)
         return self._publish(first, path)
 
+    def move(self, blob: Blob, path: str) -> None:
+        if self.stat(blob.path) != blob:
+            raise Conflict(f"{blob.path} changed before it could be moved.")
+        self._rename(self.on_disk(blob.path), path)
+
     def delete(self, path: str) -> None:
         self.on_disk(path).unlink(missing_ok=True)
 
@@ -140,10 +145,13 @@ class FolderStore:
         return self.on_disk(draft_path())
 
     def _publish(self, draft: Path, path: str) -> Blob:
-        target = self.on_disk(path)
-        target.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
+        return self._rename(draft, path)
+
+    def _rename(self, draft: Path, path: str) -> Blob:
+        target = self.on_disk(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.replace(target)
         except OSError as error:
@@ -152,7 +160,8 @@ class FolderStore:
             # The folder is on another disk, where only a rename within it is atomic.
             beside = target.with_name(f".{draft.name}")
             try:
-                Path(shutil.move(draft, beside)).replace(target)
+                Path(shutil.copy2(draft, beside)).replace(target)
+                draft.unlink()
             finally:
                 beside.unlink(missing_ok=True)
         return _blob(path, target.stat())

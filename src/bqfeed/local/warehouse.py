@@ -49,6 +49,7 @@ class LocalWarehouse:
     dialect: Dialect = DUCKDB
     scratch_bytes: int | None = None
     rows_worth_a_query = 500
+    billed = None
 
     def __init__(
         self,
@@ -95,6 +96,12 @@ class LocalWarehouse:
 
     def pause(self) -> None:
         self._database.close()
+
+    def purge(self) -> None:
+        self._database.compact_when_closed()
+
+    def head(self, table: Table, count: int) -> Rows:
+        return self.read(f"SELECT * FROM {DUCKDB.table(table.name)} LIMIT {count}")
 
     def engine(self) -> Engine:
         return self._database.engine()

@@ -7,6 +7,7 @@ from itertools import chain
 
 from msgspec import Struct
 
+from bqfeed.ledger.records import LoadedFile, Record
 from bqfeed.names import match_path, matching_files
 from bqfeed.patterns import Pattern, Value, Values, Wildcard
 from bqfeed.pending.causes import FILE_VARIABLE, Cause
@@ -48,11 +49,18 @@ class Finder:
         self._files, self._table = step.options.files, step.table
         # The variables that a download goes by and its path does not show.
         self._hidden = [n for n in self._role.uses if n not in (*step.uses, FILE_VARIABLE)]
+        self._is_snapshot = step.options.snapshot
         self._shops = self._names_of_sources()
 
     def _names_of_sources(self) -> dict[str, bool]:
         """The text variables that `files: all` may span in a replace, and if it surely does."""
         step, pattern = self._step, self._pattern
+        if self._is_snapshot and any(v.format for v in pattern.variables) and step.takes_trigger:
+            return {
+                v.name: True
+                for v in pattern.variables
+                if not (v.format or v.name in self._table.names)
+            }
         if not (self._files == "all" and self._role.mode.overwrites and step.takes_trigger):
             return {}
         columns = getattr(step.options, "path_columns", ())
@@ -80,7 +88,7 @@ class Finder:
             if self._shops[name] or not has_digit(str(shown[name])):
                 del shown[name]
         is_marked = self._feed.is_watching and not self._step.takes_trigger
-        in_parts = mode.overwrites or (
+        in_parts = (mode.overwrites and not self._is_snapshot) or (
             mode.takes_deliveries and (shown or is_marked or self._files)
         )
         return own, rank(shown) + turn if in_parts and self._files != "latest" else own
@@ -88,15 +96,15 @@ class Finder:
     def _arrival(self, blob: Blob, values: Values) -> Arrival:
         return Arrival(blob.path, blob, values, *self.ranks(blob.path, values))
 
-    def _values_at(self, path: str) -> Values | None:
+    def values_at(self, path: str) -> Values | None:
         return match_path(self._pattern, path) if self._pattern.is_matchable else None
 
-    def rank_at(self, path: str) -> str:
-        """Of the delivery of a file that may be gone."""
-        return self.ranks(path, self._values_at(path) or {})[1]
+    def rank_of(self, record: Record[LoadedFile]) -> str:
+        """Of the delivery that a file was loaded with. The file may be gone."""
+        return record.facts.rank or self.ranks(record.item, self.values_at(record.item) or {})[1]
 
     def arrival_at(self, path: str) -> Arrival | None:
-        values = self._values_at(path)
+        values = self.values_at(path)
         blob = None if values is None else self._store.stat(path)
         return self._arrival(blob, values) if blob and values is not None else None
 
@@ -139,7 +147,11 @@ class Finder:
                 newest |= dict.fromkeys(own, marker)
         for arrival in chain(*found):
             last = newest.get(arrival.path)
-            if last and arrival.blob.modified > last.modified + _MARKER_LEEWAY:
+            if (
+                last
+                and not arrival.blob.place
+                and arrival.blob.modified > last.modified + _MARKER_LEEWAY
+            ):
                 reason = f"It is newer than {last.path}, and waits until that is written again."
                 arrival.wait = Verdict("waiting", reason)
 

@@ -32,6 +32,9 @@ class Cause(Struct, frozen=True):
     blob: Blob | None = None
     # The path that its file was moved from.
     former: str = ""
+    # Whether its file was undone; and then the sets of variables whose values have no file left.
+    is_undone: bool = False
+    last_of: tuple[tuple[str, ...], ...] = ()
     # A slot that has been through its steps.
     is_past: bool = False
     is_forced: bool = False

@@ -1,6 +1,6 @@
 """The plan of a load: one piece of work for each file, and what that means for its causes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -130,9 +130,23 @@ class FilePlan(Plan):
             name = self._table_for(values) if self._table.names <= values.keys() else None
         except Error:
             return None
-        if name and name not in self.shares:
+        return self.share_of(name) if name else None
+
+    def share_of(self, name: TableName) -> Share:
+        if name not in self.shares:
+            self.run.ledger.recall(Scope([memory_item(name)]))
             self.shares[name] = Share(self, name, self.run.table(name), [])
-        return self.shares[name] if name else None
+        return self.shares[name]
+
+    def loaded_files(self) -> Iterator[tuple[Share, Record[LoadedFile]]]:
+        """Among the records that have been read, those of files whose rows are in its tables."""
+        ledger, (own,) = self.run.ledger, self.scene.lineage.writes[self.step]
+        for target in ledger.targets:
+            name = target.removesuffix(self._member.facts.lane)
+            if own.match(name.lower()) is not None:
+                share = self.share_of(TableName.parse(name, ""))
+                records = (share.loaded(r.item) for r in ledger.about(LoadedFile, target))
+                yield from ((share, record) for record in records if record)
 
     def _is_tied(self, cause: Cause) -> bool:
         """Whether its files are its own, by a variable."""
@@ -203,6 +217,17 @@ class FilePlan(Plan):
         if stop or not share:
             return replace(cause, stopped=stop) if stop or not path else None
         record = share.latest(path)
+        if record and record.outcome == "undone":
+            commit = record.facts.commit
+            results = cause.results | {self.step: commit}
+            return replace(
+                cause,
+                digest="undone",
+                time=commit,
+                results=results,
+                is_undone=True,
+                last_of=record.facts.last_of,
+            )
         if path and not (entry and record) and not (record := share.loaded(path)):
             return None
         if record and record.outcome == "skipped":
@@ -226,7 +251,7 @@ class FilePlan(Plan):
         if cause.stopped:
             return cause
         is_fetched = any(source.url for source in self.role.sources)
-        commits, stops, holds = [], [], []
+        commits, undone, stops, holds = [], [], [], []
         for arrival in arrivals:
             entry, share = self._entry(arrival), self._share_for(arrival.values)
             # A file that is not the cause's own, held or left for the next slot, holds up nothing.
@@ -237,6 +262,8 @@ class FilePlan(Plan):
             stops.append(stopping(self.step, entry) if entry and not is_aside else None)
             if share and (loaded := share.loaded(arrival.path)):
                 commits.append(loaded.facts.commit)
+            elif share and (last := share.latest(arrival.path)) and last.outcome == "undone":
+                undone.append(last.facts.commit)
             holds.append(bool(share and share.holder == arrival.delivery))
         if unseen := self._unseen.get(cause.item):
             answer, share = self._answer(cause), self._share_for(cause.values)
@@ -244,7 +271,11 @@ class FilePlan(Plan):
             commits.append(answer.facts.commit if answer else 0)
             holds.append(bool(share and share.holder.endswith(self.finder.turn(cause.values))))
         is_overtaken = self.role.is_shared and not any(holds)
-        commit = max(commits, default=0)
+        commit = max([*commits, *undone], default=0)
+        if undone and not commits and self._is_tied(cause):
+            every = (self.scene.roles[step].uses for step in self.feed.steps)
+            own = tuple(uses for uses in every if {*uses} >= {*self.role.uses})
+            cause = replace(cause, is_undone=True, last_of=own)
         return replace(
             cause,
             commit=max(commit, cause.commit),

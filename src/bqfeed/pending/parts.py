@@ -11,8 +11,9 @@ from bqfeed.ledger.records import TROUBLED, Answer, Facts, Head, Holding, Part, 
 from bqfeed.ledger.scope import Scope
 from bqfeed.names import fill_path
 from bqfeed.patterns import Values
-from bqfeed.pending.causes import Cause, digest_of
+from bqfeed.pending.causes import Cause, digest_of, parse_time
 from bqfeed.pending.changed_rows import Changes
+from bqfeed.pending.recalled import all_parts
 from bqfeed.pending.scene import Entry, Plan, Scene, firmest, stopping
 from bqfeed.pending.work import Past, Setting, Work, part_of, spelled
 from bqfeed.ranks import rank
@@ -98,7 +99,7 @@ class PartPlan(Plan):
         claimed: dict[str, str] = {}
         for work in sorted(works, key=lambda work: (work.rank, work.part), reverse=True):
             entry = self._entry(work, latest, is_wanted, claimed.get(work.output, ""))
-            if entry.verdict.kind == "due":
+            if entry.verdict.kind == "due" and not work.is_retracted:
                 claimed.setdefault(work.output, work.rank)
             self.entries.append(entry)
         self.entries.reverse()
@@ -145,14 +146,44 @@ class PartPlan(Plan):
         if role.is_current:
             heads = self.scene.heads((*role.sources, *role.lookups))
             tables |= {key: head.commit for key, head in heads.items()}
+        is_retracted = self._is_retracted(through, last)
+        if is_retracted:
+            tables = {}
+        elif reopened := self._holding(output).reopened:
+            tables[output] = reopened
         causes = {
             cause.item: (cause.digest, cause.commit)
             for cause in through
-            if cause.item and not (cause.is_past or role.follows_download)
+            if cause.item and (is_retracted or not (cause.is_past or role.follows_download))
+            if is_retracted or role.is_repeatable or not cause.is_undone
             if not (last and self._is_older_than_trigger(cause, last))
         }
         return Work(
-            self.writer, part, output, values, rank(values), causes, tables, self.step.fingerprint
+            self.writer,
+            part,
+            output,
+            values,
+            rank(values),
+            causes,
+            tables,
+            self.step.fingerprint,
+            is_retracted,
+        )
+
+    def _is_retracted(self, through: list[Cause], last: Record[Part] | None) -> bool:
+        files = [cause for cause in through if cause.item]
+        if not (self.step.destination and all(c.is_undone for c in files)) or self.step.url:
+            return False
+        # A file may have come since one was undone, and need not be among these causes.
+        news = (
+            c
+            for c in files
+            if not (
+                (a := self._answer(c)) and (a.facts.digest, a.facts.commit) == (c.digest, c.commit)
+            )
+        )
+        return bool(last and last.facts.is_retracted) or any(
+            self.role.uses in c.last_of for c in news
         )
 
     def _is_older_than_trigger(self, cause: Cause, last: Record[Part]) -> bool:
@@ -210,8 +241,10 @@ class PartPlan(Plan):
             last.facts.context,
             last.facts.failures,
             last.facts.is_transient,
-            is_edited=is_edited and not is_moment and (is_latest or not self.step.url),
-            is_void=self._is_void(work, last),
+            is_edited=is_edited
+            and not (is_moment or work.is_retracted)
+            and (is_latest or not self.step.url),
+            is_void=self._is_void(work, last) and not work.is_retracted,
         )
         through = self._through(work.part)
         stops = [cause.stopped for cause in group if cause.stopped]
@@ -221,7 +254,9 @@ class PartPlan(Plan):
         lacking = [
             source
             for source in role.sources
-            if through and all(source in cause.overtaken for cause in through)
+            if through
+            and not work.is_retracted
+            and all(source in cause.overtaken for cause in through)
         ]
         is_lesser = role.is_shared and not role.is_needed and max(holding.top, claimed) > work.rank
         is_displaced = role.is_shared and holding.rank not in ("", work.rank)
@@ -230,7 +265,7 @@ class PartPlan(Plan):
             is_latest=is_latest,
             is_repeatable=role.is_repeatable,
             is_outranked=is_lesser or any(not self.scene.roles[s].is_needed for s in lacking),
-            is_wanted=is_wanted and is_displaced and may_return,
+            is_wanted=is_wanted and is_displaced and may_return and not work.is_retracted,
             must_return=holding.is_behind and holding.top == work.rank and self._returns,
             lacks_source=bool(lacking),
             is_forced=any(cause.is_forced for cause in through),
@@ -259,7 +294,10 @@ class PartPlan(Plan):
         return self._tables[work.part][1] if work.part in self._tables else None
 
     def holding(self, work: Work) -> Holding:
-        record = self.run.ledger.latest(Holding, self.writer, holding_item(work.output))
+        return self._holding(work.output)
+
+    def _holding(self, output: str) -> Holding:
+        record = self.run.ledger.latest(Holding, self.writer, holding_item(output))
         if record is None or record.facts.names != self.role.uses:
             return Holding(names=self.role.uses)
         # A clock that was ahead must not keep the destination for its day.
@@ -321,6 +359,7 @@ class PartPlan(Plan):
             trigger=self.feed.trigger_text,
             commit=done.facts.commit if done and is_same else commit,
             tables=seen,
+            is_retracted=work.is_retracted,
             **given | facts,
         )
         records: list[Record[Facts]] = [
@@ -328,7 +367,9 @@ class PartPlan(Plan):
         ]
         records += self._answers(work, part, outcome)
         is_late = work.rank < holding.top
-        if outcome == "done" and (role.overwrites or role.is_ordered):
+        if work.is_retracted:
+            records += [self._holding_without(work, commit)] * (outcome == "done")
+        elif outcome == "done" and (role.overwrites or role.is_ordered):
             holding = replace(holding, rank=work.rank, top=max(holding.top, work.rank))
             records.append(self._holding_record(work, replace(holding, is_behind=is_late)))
         elif is_late and outcome == "superseded" and role.looks_back:
@@ -337,6 +378,33 @@ class PartPlan(Plan):
             keys = self.scene.lineage.keys(step)
             records += (Record(key, head_item(key), Head(commit=commit)) for key in keys)
         return records
+
+    def greatest_besides(self, work: Work) -> str:
+        """The rank of the greatest other value that has a result for the same destination."""
+        self.run.ledger.recall(all_parts(self.scene, [self.step]))
+        parts = (r.facts for r in self.run.ledger.about(Part, self.writer) if r.item != work.part)
+        dated = {name for name, value in work.values.items() if isinstance(value, dt.date)}
+        return max(
+            (
+                rank(
+                    {n: parse_time(p.values[n]) if n in dated else p.values[n] for n in work.values}
+                )
+                for p in parts
+                if p.destination == work.output and not p.is_retracted
+                if p.values.keys() == work.values.keys()
+            ),
+            default="",
+        )
+
+    def _holding_without(self, work: Work, commit: int) -> Record[Holding]:
+        role, holding = self.role, self.holding(work)
+        if work.rank in (holding.rank, holding.top):
+            top = self.greatest_besides(work)
+            holding = replace(holding, top=top, is_behind=bool(top))
+        is_one_partition = role.mode.has_sources and any(f.low == f.high for f in role.filters)
+        if role.mode.side and commit and not is_one_partition:
+            holding = replace(holding, reopened=commit)
+        return self._holding_record(work, holding)
 
     def _holding_record(self, work: Work, holding: Holding) -> Record[Holding]:
         return Record(self.writer, holding_item(work.output), holding)

@@ -28,6 +28,8 @@ from bqfeed.run import Request, Run
 from bqfeed.schema import TableName
 from bqfeed.spec.resolved import Feed, Step
 
+_PAUSED = Verdict("waiting", "Its feed is paused.")
+
 
 class Planner:
     def __init__(self, run: Run, request: Request) -> None:
@@ -96,7 +98,7 @@ class Planner:
         self.upgrade()
         # With a batch_window, files have been waiting that no hint names now.
         is_whole |= is_hinted and bool(feed.options.batch_window)
-        if self._take(feed, self._look(feed, hints, is_whole)) and not is_whole:
+        if self._take(feed, self._look(feed, hints, is_whole)):
             self._take(feed, self._look(feed, hints, True))
         return None
 
@@ -185,7 +187,7 @@ class Planner:
             self.scene.open[step] = {}
 
     def _take(self, feed: Feed, sight: Sight) -> bool:
-        """Returns whether a late value has left a destination without its greatest."""
+        """Returns whether a late or undone value has left a destination without its greatest."""
         if sight.is_whole or feed.name not in self.plans:
             self._begin(feed)
         told = len(self.run.report.results)
@@ -278,8 +280,14 @@ class Planner:
     ) -> Plan:
         self._step = step
         if step.files:
-            return FilePlan(self.scene, step, causes, is_whole=sight.is_whole, is_wanted=is_wanted)
-        return PartPlan(self.scene, step, causes, latest=latest, is_wanted=is_wanted)
+            plan: Plan = FilePlan(
+                self.scene, step, causes, is_whole=sight.is_whole, is_wanted=is_wanted
+            )
+        else:
+            plan = PartPlan(self.scene, step, causes, latest=latest, is_wanted=is_wanted)
+        for entry in plan.entries if plan.feed.options.paused else ():
+            entry.verdict = _PAUSED if entry.verdict.will_run else entry.verdict
+        return plan
 
     def _wanted(
         self, steps: list[Step], turn: list[Cause], sight: Sight, latest: dict[Step, str]

@@ -32,6 +32,8 @@ class Entry(Struct):
     problem: Problem | None = None
     run: str = ""
     blob: Blob | None = None
+    # Whether it is a file that was skipped or undone.
+    is_left_out: bool = False
 
 
 class Scene:

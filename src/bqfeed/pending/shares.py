@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Conflict
-from bqfeed.ledger.records import TROUBLED, Facts, LoadedFile, Memory, Record, is_valid
+from bqfeed.ledger.records import LEFT_OUT, TROUBLED, Facts, LoadedFile, Memory, Record, is_valid
 from bqfeed.ledger.scope import Scope
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.causes import digest_of
@@ -46,6 +46,9 @@ class Share:
         self.target = f"{name}{self.lane}"
         self.memory = memory_of(self._run.ledger, name, table, self._mode)
         self._is_new = bool(remember(self._run.ledger, name, self.memory))
+        before = self._run.ledger.latest(Memory, str(name), memory_item(name))
+        # The identity of its table, if that has been dropped and has left a side table behind.
+        self.dropped = before.facts.identity if before and self._mode.side and not table else ""
         if self._is_new and self.memory.found_at:
             found_at = max([self.memory.found_at, *(a.blob.modified for a in arrivals)])
             self.memory = replace(self.memory, found_at=found_at)
@@ -98,7 +101,8 @@ class Share:
         self._judge_all(terms, None)
         if gathering := self._gathering():
             self._judge_all(terms, gathering)
-        if self._is_new and self.table and self._mode.accumulates:
+        is_noted = self._mode.accumulates or self.memory.remade_as
+        if self._is_new and (is_noted if self.table else self.dropped):
             self.notes += remember(self._run.ledger, self.name, self.memory)
 
     def _judge_all(self, terms: Terms, blocker: Verdict | None) -> None:
@@ -144,7 +148,10 @@ class Share:
         known = None if known and known.facts.has_left else known
         is_troubled = last is not None and last.outcome in TROUBLED
         is_displaced = self._mode.overwrites and not (self._is_own or is_troubled)
-        is_displaced &= last is not None and last.outcome != "skipped"
+        is_left_out = last is not None and last.outcome in LEFT_OUT
+        is_displaced &= last is not None and not is_left_out
+        if is_left_out:
+            setting = replace(setting, is_latest=False, is_wanted=False, must_return=False)
         past = known and Past(
             known.outcome,
             known.run,
@@ -167,6 +174,7 @@ class Share:
             self.target, path, str(self.name), arrival.values, arrival.delivery, causes, {}, context
         )
         entry = Entry(work, self._plan.scene.judge(work, past, setting), blob=blob)
+        entry.is_left_out = is_left_out
         if not last or last.facts.digest != arrival.digest or entry.verdict.is_news:
             return entry
         if is_troubled:
@@ -212,6 +220,8 @@ class Share:
         self, arrival: Arrival, outcome: str, identity: str, rows: int = 0, **facts: Any
     ) -> Record[LoadedFile]:
         blob = arrival.blob
+        # Where days take turns at one path, the path alone does not tell the file's place.
+        facts |= {"rank": arrival.delivery} if self._plan.role.sources else {}
         loaded = LoadedFile(
             identity=identity,
             definition=self._member.definition,

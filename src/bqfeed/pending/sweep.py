@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
+from bqfeed.archives import Archive
 from bqfeed.ledger.records import SETTLED
 from bqfeed.ledger.scope import Scope
 from bqfeed.pending.scene import Scene
 from bqfeed.ports import Blob
+from bqfeed.schema import MANAGED
 from bqfeed.spec.resolved import Feed, Step
+from bqfeed.writing.memory import memory_item
 
 
 def many_files(scene: Scene) -> int:
@@ -29,7 +32,12 @@ def swept(scene: Scene, feed: Feed) -> tuple[list[Blob], Scope | None]:
     if len(blobs) < many or is_asked or not all(_is_plain(scene, s) for s in feed.steps):
         return [*blobs, *listing], None
     versions = _versions_through(scene, feed.steps, pattern.prefix)
-    blobs = [blob for blob in chain(blobs, listing) if versions.get(blob.path) != blob.version]
+    is_archived = any(map(Archive.of, feed.steps))
+    blobs = [
+        b
+        for b in chain(blobs, listing)
+        if versions.get(b.path) != b.version or (is_archived and not b.place)
+    ]
     if not any(versions.values()):
         return blobs, None
     unfinished = (path for path, version in versions.items() if not version)
@@ -62,7 +70,12 @@ def _versions_through(scene: Scene, steps: list[Step], prefix: str) -> dict[str,
     for step in steps:
         member, name = scene.roster[step], step.table and run.table_name(step.table, {})
         table = run.table(name) if name else None
-        condition = f"{identity} = {dialect.text(table.identity if table else '')}"
+        own = dialect.text(table.identity if table else "")
+        condition = f"{identity} = {own}"
+        if name and table and step.files and MANAGED not in table.labels:
+            condition = f"""({condition} OR {identity} IN (
+                SELECT {identity} FROM {ledger.sql} WHERE item = {dialect.text(memory_item(name))}
+                    AND {dialect.json_text("detail", "remade_as")} = {own}))"""
         if step.files and (earlier := member.facts.earlier):
             unnamed = [""] * (member.facts.original in earlier)
             condition += f" AND {definition} NOT IN ({dialect.texts([*earlier, *unnamed])})"

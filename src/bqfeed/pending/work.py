@@ -27,6 +27,8 @@ class Work(Struct, frozen=True):
     tables: Mapping[str, int] = {}
     # All else that a failure could depend on.
     context: str = ""
+    # Whether all of its files were undone, so that to do it is to take its result away.
+    is_retracted: bool = False
 
     @property
     def id(self) -> tuple[str, str]:

@@ -114,7 +114,9 @@ class Batch:
             return
         if file.after_line:
             source.after_line, source.layout = file.after_line, None
-        elif source.contents.is_large and (direct := source.direct()):
+        elif (
+            source.contents.is_large and not self.options.withholds and (direct := source.direct())
+        ):
             entry.raw = self.warehouse.stage_file(file.blob, *direct)
         if not (entry.raw or source.layout):
             self._examine(entry)

@@ -100,8 +100,10 @@ def _format_of(contents: Contents, options: Load) -> str:
     if not options.format and re.match(r'\s*(\[\s*)?\{\s*"', start):
         if named in ("csv", "tsv"):
             advice = "It may be an error message.", adding("If it is the data", format="json")
+            shown = start[: 1 if options.withholds else 80].strip()
             raise contents.error(
-                f"The file holds JSON, not {named.upper()}: {start[:80].strip()}", advice
+                f"The file holds JSON, not {named.upper()}: {shown}",
+                advice,
             )
         return "json"
     return "csv"

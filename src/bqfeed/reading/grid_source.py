@@ -51,7 +51,7 @@ class GridSource(Source):
         if len(cells) < width or any(cells[width:]):
             message = (
                 f"The row has {len(cells)} field{'s' * (len(cells) != 1)}, not {width}:"
-                f" {row.raw[:80].strip()}"
+                f" {self.shown(row.raw[:80].strip())}"
             )
             hint = (
                 "Quote any value that holds the delimiter. If the header was misjudged,"

@@ -147,7 +147,9 @@ class JsonSource(Source):
             WHERE fault IS NOT NULL ORDER BY {LINE} LIMIT {self.options.max_bad_records + 1}""")
         for line, text, message in faulty:
             hint = "Each record is one whole object. The file may have been cut short."
-            self.reject(line, self.error(f"{message}: {text[:80].strip()}", hint, line), text)
+            self.reject(
+                line, self.error(f"{message}: {self.shown(text[:80].strip())}", hint, line), text
+            )
         return bool(faulty)
 
     def _choose_route(self) -> None:

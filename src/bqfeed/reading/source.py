@@ -116,6 +116,10 @@ class Source(ABC):
         error.others = tuple(f"And at {self.unit} {e.line:,}: {e.message}" for e in others)
         return error
 
+    def shown(self, text: str) -> str:
+        """A row's text for a message or a reject, unless it may hold what must not be stored."""
+        return "(not shown)" if self.options.withholds else text
+
     def error(self, message: str, hint: Hint = "", line: int = 0) -> DataError:
         error = self.contents.error(message, hint, line)
         error.location = error.location.replace(", line ", f", {self.unit} ")

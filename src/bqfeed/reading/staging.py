@@ -17,6 +17,7 @@ from bqfeed.errors import Conflict, DataError, Error, QueryError
 from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Staged
 from bqfeed.reading.batch import Batch
+from bqfeed.reading.hashing import hashed
 from bqfeed.reading.scans import COMPLAINT, Opened, Scan
 from bqfeed.reading.survey import Survey
 from bqfeed.schema import Field, TableName
@@ -29,11 +30,13 @@ _STRICT_TYPES = {kind.type for kind in INFERRED}
 
 
 class Stager:
-    def __init__(self, batch: Batch, destination: Destination, fills: TableName | None) -> None:
+    def __init__(
+        self, batch: Batch, destination: Destination, fills: TableName | None, hash_key: str = ""
+    ) -> None:
         """`fills` names the table that the rows are likely to be all of."""
         self._batch = batch
         self._destination = destination
-        self._fills = fills
+        self._fills, self._hash_key = fills, hash_key
         self._survey = Survey(batch)
         self._in_hand: Scan | None = None
         self._bytes_done = 0
@@ -157,6 +160,9 @@ class Stager:
             values = Converter(dialect, notations, complaint=COMPLAINT).columns(
                 first.fields, plan.staged, plan.readings[first]
             )
+            for at, field in enumerate(plan.staged):
+                if key_of(field.name) in self._destination.hashed:
+                    values[at] = hashed(values[at], self._hash_key)
             values += [dialect.name(field.name) for field in own]
             columns = ", ".join(
                 f"{value} AS {dialect.name(f.name)}"

@@ -152,6 +152,9 @@ class SettledStore:
     def is_being_written(self, blob: Blob) -> bool:
         return False
 
+    def move(self, blob: Blob, path: str) -> None:
+        self._store.move(blob, path)
+
     def delete(self, path: str) -> None:
         self._store.delete(path)
 

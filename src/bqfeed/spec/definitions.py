@@ -14,7 +14,7 @@ _NO_PART = (
     *("name", "checks", "maximum_bytes_billed", "on_rewrite", "on_schema_change", "cluster_by"),
     *("batch_size", "secrets", "timeout", "headers", "max_file_size", "table", "to", "url"),
     *("from", "query", "query_file", "schema_file", "columns", "mode", "partition_by"),
-    *("allow_shrink", "max_bad_records", "files", "on_copy"),
+    *("allow_shrink", "max_bad_records", "files", "on_copy", "archive", "keep"),
 )
 
 

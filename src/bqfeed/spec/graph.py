@@ -14,6 +14,7 @@ def connect(feeds: list[Feed], config: Config, places: Places) -> list[Feed]:
     """Give each step its key, and order the feeds so that one pass does all the work."""
     _assign_keys(feeds, config)
     _check_sharing(feeds, config, places)
+    _check_archives(feeds, places)
     causes = {
         later.name: [first.name for first in feeds if sets_off(first, later, config)]
         for later in feeds
@@ -91,6 +92,29 @@ def _check_sharing(feeds: list[Feed], config: Config, places: Places) -> None:
                 " or merge on the same keys."
             )
             places.report((*place, "table"), message, hint)
+
+
+def _check_archives(feeds: list[Feed], places: Places) -> None:
+    for feed in feeds:
+        for index, step in enumerate(feed.steps):
+            folder = getattr(step.options, "archive", "").rstrip("/")
+            if not (folder and step.files):
+                continue
+            landing = step.files.prefix[: step.files.prefix.rfind("/") + 1]
+            moved = Pattern(
+                [
+                    f"{folder}/",
+                    step.files.prefix[len(landing) :],
+                    *step.files.parts[bool(step.files.prefix) :],
+                ]
+            )
+            if moved.overlaps(step.files):
+                message = f"The files in {folder}/ would match {step.files} again."
+                places.report(
+                    ("feeds", feed.name, "steps", index, "archive"),
+                    message,
+                    "Choose another folder.",
+                )
 
 
 def undo_each_other(one: Step, other: Step, config: Config) -> bool:

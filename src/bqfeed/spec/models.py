@@ -86,6 +86,12 @@ class Writes(Checked, frozen=True, kw_only=True):
         Literal["replace", "append"] | None,
         doc("Whether a rewritten file or repeated query replaces its earlier rows or adds more."),
     ] = None
+    snapshot: Annotated[
+        bool, doc("Each delivery is the whole table, so a key that it lacks is deleted.")
+    ] = False
+    keep: Annotated[dt.timedelta | None, doc("How long a partition is kept, such as `400d`.")] = (
+        None
+    )
 
     @property
     def write_mode(self) -> Mode:
@@ -142,10 +148,18 @@ class Load(Writes, frozen=True, kw_only=True):
         int, doc("How many bad rows of a file may go to the table `<table>_rejects`.", ge=0)
     ] = 0
     path_columns: Annotated[Names, doc("Variables to keep as columns.")] = ()
+    drop: Annotated[Names, doc("Columns that are never stored. `a.b` is a member of one.")] = ()
+    hash: Annotated[Names, doc("Columns that are stored only as a keyed SHA-256.")] = ()
+    archive: Annotated[str, doc("The folder that a file is moved to, once it is through.")] = ""
 
     @property
     def write_mode(self) -> Mode:
         return self.mode or "append"
+
+    @property
+    def withholds(self) -> bool:
+        """Whether its files have values that must not be stored anywhere."""
+        return bool(self.drop or self.hash)
 
     @property
     def decimal_mark(self) -> str:
@@ -249,6 +263,7 @@ class FeedOptions(Model, frozen=True, kw_only=True):
             "When data is due, such as `every 2h` or `by 09:00 daily`. Later, the feed is overdue."
         ),
     ] = ""
+    paused: Annotated[bool, doc("Nothing runs, and its work waits.")] = False
     runner: Annotated[
         Literal["function", "workflow"],
         doc("What runs the feed once deployed. A workflow may outlast a function's time limit."),

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 
 from bqfeed.errors import Error, suggest
 from bqfeed.formats import format_of
+from bqfeed.headers import key_of
+from bqfeed.names import check_path
 from bqfeed.patterns import Pattern, Wildcard
 from bqfeed.spec.alerting import parse_expect
 from bqfeed.spec.decode import options_of
@@ -22,6 +24,7 @@ from bqfeed.spec.models import (
 )
 from bqfeed.spec.quantities import check_zone
 from bqfeed.spec.resolved import Feed, Step
+from bqfeed.sqltext.words import names_in
 
 # The key to point at, what is wrong, and the remedy.
 Mistake = tuple[str, str, str]
@@ -33,6 +36,7 @@ _MODES_THAT_TAKE = {
     "delete_when": _KEYED,
     "ignore_null_updates": _KEYED,
     "envelope": _KEYED,
+    "snapshot": _KEYED,
     "on_rewrite": ("append", "replace_partitions", *_KEYED),
     "on_copy": ("append", "replace", "replace_partitions"),
     "files": ("replace", "replace_partitions"),
@@ -40,7 +44,7 @@ _MODES_THAT_TAKE = {
 }
 _UNSEEN_BY_EXTERNAL = (
     "checks partition_by cluster_by encoding skip_footer decimal thousands date_format null_values"
-    " sheet max_bad_records path_columns"
+    " sheet max_bad_records path_columns drop hash archive keep"
 )
 
 
@@ -155,13 +159,24 @@ def _of_writes(step: Writes) -> Iterator[Mistake]:
             yield "", f'{step.kind} needs "table".', ""
         return
     for key, modes in _MODES_THAT_TAKE.items():
-        if getattr(step, key, None) and mode not in modes:
+        if (
+            getattr(step, key, None)
+            and mode not in modes
+            and not (step.snapshot and "replace" in modes)
+        ):
             yield key, f"{key} does nothing in mode {mode}.", f"It is for {' and '.join(modes)}."
     if mode in _KEYED and not step.primary_key:
         yield "mode", f"mode {mode} needs primary_key.", "Name the columns that identify a row."
-    if mode == "history" and not (step.sequence_by or getattr(step, "envelope", None)):
+    if mode == "history" and not (
+        step.sequence_by or step.snapshot or getattr(step, "envelope", None)
+    ):
         hint = "Its values become valid_from and valid_to."
         yield "mode", "mode history needs sequence_by.", hint
+    for key in ("sequence_by", "delete_when", "ignore_null_updates", "envelope"):
+        if step.snapshot and getattr(step, key, None):
+            yield key, f"A snapshot is the whole table at one time, so it takes no {key}.", ""
+    if step.keep is not None and not (step.partition_by and step.keep):
+        yield "keep", "keep needs partition_by, and a time longer than nothing.", ""
     if mode == "replace_partitions" and not step.partition_by:
         yield "mode", "mode replace_partitions needs partition_by.", ""
     if mode == "external" and not isinstance(step, Load):
@@ -183,6 +198,14 @@ def _of_load(step: Load) -> Iterator[Mistake]:
         if directives - set("YymdbBHIMSpzj") or not directives & set("Yy"):
             hint = "Build it from %Y or %y, and %m %d %b %B %j %H %I %M %S %p %z."
             yield "date_format", f'"{format}" is not a date format.', hint
+    used = (*step.primary_key, *step.sequence_by, *step.cluster_by, *step.hash, step.partition_by)
+    for name in {*map(key_of, step.drop)} & ({*map(key_of, used)} | names_in(step.delete_when)):
+        yield "drop", f'The step needs "{name}", so it cannot be dropped.', "A key can be hashed."
+    for name in {*map(key_of, step.hash)} & {*map(key_of, (*step.sequence_by, step.partition_by))}:
+        yield "hash", f'The hash of "{name}" would have no order.', ""
+    for name in (name for name in step.hash if "." in name):
+        hint = "Drop a member of a struct; or, for a column, write _ for the dot."
+        yield "hash", f'Only a whole column can be hashed, and not "{name}".', hint
     if step.envelope and (step.sequence_by or step.delete_when):
         yield "envelope", "An envelope knows its own order and deletes.", "Give only primary_key."
     for key in _UNSEEN_BY_EXTERNAL.split() if step.mode == "external" else ():
@@ -194,12 +217,21 @@ def of_load_in_feed(options: Load, step: Step, feed: Feed, known: list[str]) -> 
     for name in options.path_columns:
         if name not in known:
             yield "path_columns", f"There is no variable {{{name}}} here.", suggest(name, known)
+    if options.archive:
+        yield from _of_parsing("archive", _check_folder, options.archive)
     several = step.files and any(isinstance(part, Wildcard) for part in step.files.parts)
     after_marker = feed.files and not step.takes_trigger
     if options.mode == "replace" and several and not options.files and not after_marker:
         hint = "Add `files: all` to load them together, or `files: latest` for the greatest path."
         message = f"{step.files} can match several files, and each would replace the table."
         yield "mode", message, hint
+
+
+def _check_folder(text: str) -> None:
+    if not Pattern.parse(check_path(text.rstrip("/"))).is_literal:
+        raise Error(
+            "archive is a folder, with no variable or *.", hint="Files keep their names there."
+        )
 
 
 def _of_export(step: Export) -> Iterator[Mistake]:

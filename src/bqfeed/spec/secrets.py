@@ -11,10 +11,11 @@ from pathlib import Path
 from bqfeed.errors import Error
 from bqfeed.masking import keep_secret
 from bqfeed.patterns import Secret
-from bqfeed.spec.models import Fetch, Python
+from bqfeed.spec.models import Fetch, Load, Python
 from bqfeed.spec.resolve import read_text
 from bqfeed.spec.resolved import Step
 
+HASH_KEY = "BQFEED_HASH_KEY"
 _NAME = r"\$\{(\w+)\}"
 
 
@@ -27,6 +28,8 @@ def secret_names(step: Step) -> list[str]:
     if isinstance(options, Fetch) and step.url:
         in_url = [part.name for part in step.url.parts if isinstance(part, Secret)]
         return in_url + secrets_in(" ".join(options.headers.values()))
+    if isinstance(options, Load) and options.hash:
+        return [HASH_KEY]
     return list(options.secrets) if isinstance(options, Python) else []
 
 
@@ -40,6 +43,16 @@ class Secrets:
 
         text = read_text(self._folder, ".env", is_optional=True)
         return dotenv_values(stream=io.StringIO(text), interpolate=False)
+
+    def has(self, name: str) -> bool:
+        return bool(os.environ.get(name) or self._from_file.get(name))
+
+    def add(self, name: str, value: str) -> None:
+        """To the project's .env, which only its owner may read if it is new."""
+        handle = os.open(self._folder / ".env", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        with os.fdopen(handle, "w") as file:
+            file.write(f"\n{name}={value}\n")
+        self._from_file[name] = value
 
     def get(self, name: str) -> str:
         if not (value := os.environ.get(name) or self._from_file.get(name)):

@@ -56,6 +56,19 @@ class ExportStep(Kind):
             raise
         job.tell(rows=rows, files=len(blobs), bytes=size)
 
+    def retract(self, job: Job) -> None:
+        run, path = self.run, job.work.output
+        assert self.step.path
+        job.claim(fence_key(path))
+        # Where values share the path, the one before is about to write it again.
+        if not job.plan.greatest_besides(job.work):
+            pattern = self.step.path.bind(job.values)
+            run.store.delete(path) if pattern.is_literal else _publish_shards(
+                run.store, pattern, []
+            )
+        run.ledger.add(job.records(commit=run.ledger.next_commit()), job.fence)
+        job.tell("undone")
+
 
 KIND = ExportStep
 

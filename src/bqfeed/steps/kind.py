@@ -76,6 +76,10 @@ class Kind:
         """Do a job, and record and tell that."""
         raise NotImplementedError
 
+    def retract(self, job: Job) -> None:
+        """Take away the result of a job whose files were undone, and record and tell that."""
+        raise NotImplementedError
+
     def look_ahead(self) -> bool:
         """Do what it can with no word to the ledger. Returns whether that has changed nothing."""
         return True
@@ -114,7 +118,7 @@ class Kind:
                 destination_of(run, self.step, job.values)
                 if self.step.statements:
                     install_functions(run)
-                self.perform(job)
+                (self.retract if job.work.is_retracted else self.perform)(job)
         except Error as error:
             # Other transient failures start the feed again.
             if isinstance(error, Conflict | OutOfMemory) or (

@@ -3,6 +3,8 @@
 A later version replaces an earlier one. Each source replaces only its own rows.
 """
 
+import datetime as dt
+
 from msgspec import Struct
 
 from bqfeed.ranks import has_digit, is_of_query, text_in, undated
@@ -19,6 +21,9 @@ class Origin(Struct, frozen=True):
     path: str = ""
     # What its rows hold in _source_file or _source_run, if anything.
     label: str = ""
+    # The time that it describes; and whether it is only read again, so that it has one already.
+    time: dt.date | None = None
+    is_read_again: bool = False
 
 
 class Sources:

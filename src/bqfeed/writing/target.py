@@ -1,6 +1,5 @@
 """A table as a writer finds it: its columns, what is remembered of it, and its side table."""
 
-import re
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +8,6 @@ from msgspec.structs import replace
 from bqfeed.columns import own as columns
 from bqfeed.columns.conversion import Converter, Path, Wanted
 from bqfeed.columns.inquiries import Inquirer
-from bqfeed.digest import fingerprint
 from bqfeed.errors import DataError, Error
 from bqfeed.headers import key_of
 from bqfeed.ledger import fence_key
@@ -19,7 +17,7 @@ from bqfeed.schema import MANAGED, Field, Partitioning, Table, TableName, find
 from bqfeed.spec.models import Load, Writes
 from bqfeed.spec.resolved import Step
 from bqfeed.sqltext.words import names_in
-from bqfeed.writing.memory import memory_of
+from bqfeed.writing.memory import memory_of, side_name
 from bqfeed.writing.modes import mode_of
 from bqfeed.writing.modes.mode import Change
 from bqfeed.writing.sources import Sources
@@ -50,12 +48,15 @@ class Target:
         # The ledger comes first, so that the table is never older than the fence.
         self.fence = run.ledger.claim(fence_key(str(name)), scope)
         self.table = run.table(name)
-        self.identity = self.table.identity if self.table else ""
         self.memory = memory_of(run.ledger, name, self.table, self.mode)
+        # What its files' records and its side table go by.
+        self.identity = self.memory.identity
         if is_rebuilt:
-            self.memory = replace(self.memory, filled=[], conventions=[])
+            self.memory = replace(self.memory, filled=[], conventions=[], has_periods=False)
         self.has_rows = bool(self.table and self.table.has_rows and not is_rebuilt)
-        self.is_managed = self.table is None or MANAGED in self.table.labels
+        self.is_managed = (
+            not self.table or MANAGED in self.table.labels or bool(self.memory.remade_as)
+        )
         self.conventions = self.memory.conventions
         self._filled = set(self.memory.filled)
         self._kept: dict[tuple[Path, str], bool] = {}
@@ -65,6 +66,15 @@ class Target:
         options = self.options
         self.has_envelope = isinstance(options, Load) and options.envelope is not None
         self.declared = (*self.step.declared, *(columns.FROM_ENVELOPE if self.has_envelope else ()))
+        hashed, dropped = (options.hash, options.drop) if isinstance(options, Load) else ((), ())
+        self.hashed = {key_of(name) for name in hashed}
+        self.declared += tuple(Field(name, "STRING") for name in hashed)
+        # A dot may also be part of a column's name in its file.
+        self.dropped = {
+            path
+            for name in dropped
+            for path in ((key_of(name),), tuple(map(key_of, name.split("."))))
+        }
         self.keys = [key_of(name) for name in options.primary_key]
         self.sequence = (
             [columns.ORDER] if self.has_envelope else [key_of(n) for n in options.sequence_by]
@@ -114,6 +124,11 @@ class Target:
                 f"{self.name} is not an ordinary table, so it cannot be written.",
                 hint="Drop it, or choose another name.",
             )
+        if self.memory.has_periods and not self.mode.has_periods:
+            raise Error(
+                f"{self.name} keeps each key's versions, which this mode would destroy.",
+                hint="Write to another table, or drop this one.",
+            )
         beside = self.side.fields if self.side and self.options.is_keyed else ()
         extra = [
             f
@@ -136,13 +151,13 @@ class Target:
             return tuple(find(declared, field.name) or field for field in stored)
         return (*declared, *(field for field in stored if not find(declared, field.name)))
 
-    def side_name(self, identity: str | None) -> TableName:
+    def side_name(self, identity: str | None, kind: str = "") -> TableName:
         """Where the order of changes is kept. With no identity, how all such names start."""
-        own = re.sub(r"\W", "_", self.name.table, flags=re.ASCII)[:200]
-        suffix = "" if identity is None else fingerprint(identity)[:8]
-        return self._ledger.table.beside(
-            f"{self.mode.side}_{own}_{fingerprint(str(self.name))[:8]}_{suffix}"
-        )
+        return side_name(self._ledger, kind or self.mode.side, self.name, identity)
+
+    @property
+    def erased_name(self) -> TableName:
+        return self.side_name(None, "erased")
 
     @cached_property
     def side(self) -> Table | None:

@@ -15,8 +15,9 @@ from bqfeed.ports import Transaction
 from bqfeed.run import Run
 from bqfeed.schema import MANAGED, Field, Table, find
 from bqfeed.writing.edits import Edits, record_changes
-from bqfeed.writing.memory import remember
-from bqfeed.writing.modes.mode import Change, Mode
+from bqfeed.writing.expiry import expired_rows
+from bqfeed.writing.memory import remember, written
+from bqfeed.writing.modes.mode import Mode
 from bqfeed.writing.target import Target
 from bqfeed.writing.watches import Audience, Keeping
 
@@ -55,36 +56,44 @@ def write(
 ) -> None:
     change, plan, warehouse = mode.change, mode.change.plan, run.warehouse
     filled = {key_of(f.name) for f in plan.fields if f.type_text == "STRING"} - plan.still_empty
-    wanted = _wanted_table(target, change)
+    wanted = _wanted_table(target, mode)
     with editing(run, target, audience, wanted.fields, change.commit) as (
         transaction,
         edits,
         added,
     ):
         table = _reshape(transaction, target.table, wanted, target, plan)
-        side = None
+        side, memory = None, written(memory, table)
         if side_fields := mode.side_fields():
-            clustering = tuple(name for name in wanted.clustering if key_of(name) in target.keys)
+            keys = (name for name in wanted.clustering if key_of(name) in target.keys)
+            clustering = tuple(name for name in keys if find(side_fields, name))
             if target.side is None:
                 for orphan in warehouse.tables(target.side_name(None)):
-                    if orphan.name != target.side_name(table.identity):
+                    if orphan.name != target.side_name(memory.identity):
                         transaction.drop(orphan.name)
-            new = Table(target.side_name(table.identity), side_fields, clustering=clustering)
+            new = Table(target.side_name(memory.identity), side_fields, clustering=clustering)
             side = _reshape(transaction, target.side, new, target, plan)
         if target.is_rebuilt and not mode.overwrites:
             for old in filter(None, (table, side)):
                 edits.delete(old, warehouse.dialect.any_row(old, "__t"))
         mode.run(edits, table, side)
+        # No reader hears of these, or their old reports would be made again, and be empty.
+        if expired := expired_rows(target.step, table, run.now, warehouse.dialect):
+            transaction.execute(f"DELETE FROM {expired}", writes=table.name)
         memory = replace(
-            memory, identity=table.identity, filled=sorted(filled), conventions=plan.conventions
+            memory,
+            has_periods=mode.has_periods,
+            has_order_only=mode.is_keyed,
+            filled=sorted(filled),
+            conventions=plan.conventions,
         )
         if target.source_column and target.lacks_source_column:
             memory = replace(memory, traced_since=change.commit)
         added += [*records(transaction, table, memory), *remember(run.ledger, table.name, memory)]
 
 
-def _wanted_table(target: Target, change: Change) -> Table:
-    options, plan = target.options, change.plan
+def _wanted_table(target: Target, mode: Mode) -> Table:
+    options, change, plan = target.options, mode.change, mode.change.plan
     # What was read only to order or mark the changes is kept in the side table.
     hidden = {field.name for field in columns.FROM_ENVELOPE}
     if options.on_schema_change == "ignore" and (target.table or options.schema_file):
@@ -95,18 +104,7 @@ def _wanted_table(target: Target, change: Change) -> Table:
             if not find(known, field.name) and key_of(field.name) not in target.layout
         }
     fields = [field for field in plan.fields if field.name not in hidden]
-    if target.mode.has_periods:
-        clock = find(
-            plan.fields,
-            change.name_of(
-                columns.CHANGED_AT if target.has_envelope else target.sequence[0], "sequence_by"
-            ),
-        )
-        fields += (
-            Field(name, clock.type)
-            for name in (columns.VALID_FROM, columns.VALID_TO)
-            if clock and name in target.reserved
-        )
+    fields += (Field(name, mode.period_type()) for name in sorted(target.reserved))
     if source := target.source_column:
         fields.append(Field(source, "STRING"))
     if target.table:

@@ -8,6 +8,7 @@ from bqfeed.spec.resolved import Step
 from bqfeed.steps.kind import Kind
 from bqfeed.steps.load.table_load import TableLoad
 from bqfeed.writing.modes import mode_of
+from bqfeed.writing.opening import drop_sides
 
 
 class LoadStep(Kind):
@@ -28,6 +29,8 @@ class LoadStep(Kind):
             if share.notes or any(e.verdict.kind == "due" or e.verdict.is_news for e in entries):
                 self.run.start_step()
                 with self.run.warehouse.session():
+                    if share.dropped:
+                        drop_sides(self.run, plan.role.mode.side, share.name, share.dropped)
                     TableLoad(plan, share).load()
         if stale := [share.name for share in plan.shares.values() if share.is_stale]:
             raise Conflict(f"A file for {stale[0]} kept changing while it was being read.")

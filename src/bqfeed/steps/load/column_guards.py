@@ -10,7 +10,8 @@ from bqfeed.ports import Warehouse
 from bqfeed.reading.scans import Opened
 from bqfeed.remedies import Hint, adding, running
 from bqfeed.schema import Field
-from bqfeed.writing.modes.merge import has_value
+from bqfeed.spec.models import Load
+from bqfeed.writing.modes.keyed import has_value
 from bqfeed.writing.modes.mode import Change
 from bqfeed.writing.target import Target
 
@@ -40,6 +41,7 @@ def vanished_columns(
         return
     stored = {key_of(field.name): field for field in target.stored}
     known = stored.keys() | {key_of(field.name) for field in target.declared} | target.conditions
+    known |= {path[0] for path in target.dropped}
     suspects = []
     for file in files:
         own = {key_of(field.name): field.name for field in file.fields}
@@ -55,6 +57,30 @@ def vanished_columns(
         least = rows // 2 if file.source.is_sparse else 0
         if lost := next((field.name for field in gone if filled[field] > least), None):
             yield file.number, *_words(target, change, lost, new)
+
+
+def unseen_secrets(target: Target, files: Sequence[Opened]) -> Iterator[Objection]:
+    """A column of `drop` or `hash` is missing, and may be there under a name that is new."""
+    assert isinstance(target.options, Load)
+    named = (*target.options.drop, *target.options.hash)
+    known = {key_of(f.name) for f in (*target.stored, *target.declared)} | {
+        p[0] for p in target.dropped
+    }
+    for file in files if named else ():
+        own = {key_of(field.name): field.name for field in file.fields}
+        new = [name for key, name in own.items() if key not in known]
+        missing = [n for n in named if not {key_of(n), key_of(n.partition(".")[0])} & own.keys()]
+        if missing and new:
+            from difflib import get_close_matches
+
+            closest = get_close_matches(missing[0], new, 1, 0)[0]
+            message = f'It has no column "{missing[0]}" to withhold, and "{closest}" is new.'
+            advice = "If no new column is that one, name them all under `columns`."
+            yield (
+                file.number,
+                message,
+                [advice, adding("If that is it", rename={closest: missing[0]})],
+            )
 
 
 def _count_values(

@@ -1,5 +1,6 @@
 """Reads a table's pending files, and commits those that are not set aside."""
 
+import datetime as dt
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from operator import attrgetter
@@ -12,38 +13,33 @@ from bqfeed.columns import own as columns
 from bqfeed.columns.inference import ColumnPlan
 from bqfeed.errors import DataError, Error
 from bqfeed.functions import install_functions
-from bqfeed.ledger.records import Facts, Memory, Record
+from bqfeed.ledger.records import Facts, LoadedFile, Memory, Record
 from bqfeed.masking import masked
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.files import FilePlan
-from bqfeed.ports import Staged, Transaction
-from bqfeed.ranks import rank
+from bqfeed.ports import FILE, Staged, Transaction
+from bqfeed.ranks import day_in, rank, time_in
 from bqfeed.reading.batch import Batch, File
 from bqfeed.reading.limits import Room
 from bqfeed.reading.staging import Stager
-from bqfeed.schema import MANAGED, Field, Table
+from bqfeed.schema import Field, Table
 from bqfeed.spec.models import Load
 from bqfeed.steps.load.external import define
 from bqfeed.steps.load.guards import Guards
+from bqfeed.steps.load.hash_key import hash_key
 from bqfeed.steps.load.helpers import Irrecoverable
 from bqfeed.steps.load.precedence import Precedence
+from bqfeed.steps.load.rejects import add_rejects, clear_rejects
 from bqfeed.steps.load.rewrites import Treatment
+from bqfeed.writing import erased
 from bqfeed.writing.edits import Edits
 from bqfeed.writing.memory import remember
-from bqfeed.writing.modes.mode import Change, Earlier, Mode, Vacancy
+from bqfeed.writing.modes.mode import Change, Earlier, Mode, Span, Vacancy
 from bqfeed.writing.query_rows import no_rows
 from bqfeed.writing.sources import Origin
 from bqfeed.writing.target import Target
 from bqfeed.writing.watches import Audience
 from bqfeed.writing.write import editing, write
-
-_REJECTS = (
-    Field("file", "STRING"),
-    Field("line", "INT64"),
-    Field("reason", "STRING"),
-    Field("raw", "STRING"),
-    Field("run", "STRING"),
-)
 
 
 class Loaded(Struct):
@@ -74,11 +70,20 @@ class Order(Struct, kw_only=True):
     may_shrink: bool
     # Whether `chosen` has all the helpers that it may need.
     has_helpers: bool = False
+    # Files to take out, besides earlier versions of the chosen ones; and more to do in the commit.
+    withdrawn: Sequence[Record[LoadedFile]] = ()
+    also: Callable[[Transaction], None] | None = None
 
 
 def write_files(plan: FilePlan, target: Target, order: Order) -> Loaded:
     with ExitStack() as stack:
         return _FileWriting(plan, target, order, stack).commit()
+
+
+def vacancy_of(plan: FilePlan, target: Target, order: Order) -> Vacancy:
+    """What the order's withdrawn files would leave to others."""
+    with ExitStack() as stack:
+        return _FileWriting(plan, target, order, stack).without_rows().vacancy()
 
 
 class _FileWriting:
@@ -90,7 +95,7 @@ class _FileWriting:
         self._commit = run.ledger.next_commit()
         files = [
             File(
-                arrival.blob,
+                arrival.blob.in_place,
                 arrival.delivery,
                 {name: arrival.values[name] for name in target.options.path_columns},
                 target.marks(label=treatment.label, rank=arrival.delivery),
@@ -109,12 +114,16 @@ class _FileWriting:
         stack.callback(self._batch.close)
         self._stack = stack
         is_all = target.mode.overwrites or (target.mode.accumulates and not target.table)
-        self._stager = Stager(self._batch, target, target.name if is_all else None)
+        key, mark = (
+            hash_key(run, target) if target.hashed and chosen else ("", order.memory.hash_key)
+        )
+        self._memory = replace(order.memory, hash_key=mark)
+        self._stager = Stager(self._batch, target, target.name if is_all else None, key)
 
     def commit(self) -> Loaded:
         run, target, batch = self._run, self._target, self._batch
         audience = self._plan.scene.roles.audience(self._plan.step)
-        memory, records_for = self._order.memory, self._order.records_for
+        memory, records_for = self._memory, self._order.records_for
         size = sum(arrival.blob.size for arrival, _ in self._chosen)
         with run.observer.progress(str(target.name), size, self._stager.bytes_done) as is_shown:
             if is_shown:
@@ -125,9 +134,8 @@ class _FileWriting:
             if target.mode.reads_in_place:
                 return self._define_external(audience, memory, records_for)
             mode = self._stage()
-        withdrawn = self._earlier("withdraws")
-        if withdrawn and not mode:
-            mode = target.mode(target, self._change(*no_rows(target, run.warehouse)), run.warehouse)
+        if self._earlier("withdraws") and not mode:
+            mode = self.without_rows()
         if mode and not self._order.has_helpers and (vacancy := mode.vacancy()):
             raise HelpersNeeded(vacancy)
         loaded = self._loaded(mode)
@@ -160,6 +168,10 @@ class _FileWriting:
             added += remember(run.ledger, target.name, memory)
             added += records_for(loaded, target.table, memory)
         return loaded
+
+    def without_rows(self) -> Mode:
+        target, warehouse = self._target, self._run.warehouse
+        return target.mode(target, self._change(*no_rows(target, warehouse)), warehouse)
 
     def _remove_earlier_rows(self, edits: Edits, table: Table) -> None:
         """For files that have no rows, and so no columns."""
@@ -207,13 +219,15 @@ class _FileWriting:
         chosen = {number: self._chosen[number] for number in self._batch.entries}
         return Change(
             plan,
-            staged,
+            self._without_erased(staged),
             self._earlier("replaces"),
             self._commit,
             self._delete_condition(plan.staged),
             ranks_by_path=all(a.delivery == rank({}, a.path) for a, _ in self._chosen[:1]),
             origins={
-                number: Origin(a.delivery, writer, a.path, t.label if is_traced else "")
+                number: Origin(
+                    a.delivery, writer, a.path, t.label if is_traced else "", *self._time_of(number)
+                )
                 for number, (a, t) in chosen.items()
             },
             writer=writer,
@@ -227,19 +241,45 @@ class _FileWriting:
             revised=self._earlier("revises"),
         )
 
+    def _without_erased(self, staged: Staged) -> Staged:
+        """A file that has been loaded before does not bring back a row that was erased since."""
+        target, dialect, done = self._target, self._run.warehouse.dialect, self._run.ledger.done
+        if not (erased_by := target.memory.erased_by):
+            return staged
+        lane = self._plan.share_of(target.name).target
+        again = [n for n in self._batch.entries if done(LoadedFile, lane, self._chosen[n][0].path)]
+        bars = f"SELECT {erased.KEY} FROM {dialect.table(target.erased_name)}"
+        are_erased = (
+            f"{erased.row_hash(dialect, '__s', staged.fields, names)} IN ({bars})"
+            for names in erased_by
+        )
+        is_barred = (
+            f"{FILE} IN ({', '.join(map(str, [-1, *again]))}) AND ({' OR '.join(are_erased)})"
+        )
+        return replace(staged, sql=f"(SELECT * FROM {staged.sql} AS __s WHERE NOT ({is_barred}))")
+
+    def _time_of(self, number: int) -> tuple[dt.date | None, bool]:
+        """For a snapshot: its date variable, a date in its name, or else when it came."""
+        if not self._options.snapshot:
+            return None, False
+        arrival = self._chosen[number][0]
+        known = self._plan.share_of(self._target.name).loaded(arrival.path)
+        named = time_in(arrival.values) or day_in(arrival.rank)
+        # Files that come together keep the order of their names.
+        came = max(each.blob.modified for each, _ in self._chosen[: number + 1]) + number / 1e6
+        time = named or dt.datetime.fromtimestamp(came, dt.UTC)
+        return time, bool(known and known.facts.digest == arrival.digest)
+
     def _earlier(self, kind: Literal["replaces", "withdraws", "revises"]) -> list[Earlier]:
         treatments = (self._chosen[number][1] for number in self._batch.entries)
         # The parts of a rewritten delivery all have the same.
         groups = {id(group): group for group in map(attrgetter(kind), treatments)}
+        records = [r for group in groups.values() for r in group]
+        records += self._order.withdrawn if kind == "withdraws" else ()
+        rank_of = self._plan.finder.rank_of
         return [
-            Earlier(
-                r.facts.label,
-                r.facts.rank or self._plan.finder.rank_at(r.item),
-                r.facts.commit,
-                r.item,
-            )
-            for group in groups.values()
-            for r in group
+            Earlier(r.facts.label, rank_of(r), r.facts.commit, r.item, r.facts.span)
+            for r in records
         ]
 
     def _delete_condition(self, fields: Sequence[Field]) -> str:
@@ -270,7 +310,7 @@ class _FileWriting:
                     "label": treatment.label if is_traced and not treatment.after_line else "",
                     "rejected": len(entry.source.rejected),
                     "span": tuple(spans[number].blurred()) if number in spans else (),
-                    "is_partial": self._target.mode.is_keyed and not treatment.is_whole,
+                    "is_partial": self._hides_earlier(arrival, treatment, spans.get(number)),
                 }
             elif number in batch.held:
                 held[path] = batch.held[number]
@@ -280,34 +320,28 @@ class _FileWriting:
                 )
         return Loaded(details, held, bool(batch.changed))
 
+    def _hides_earlier(self, arrival: Arrival, treatment: Treatment, span: Span | None) -> bool:
+        """Whether it may have overwritten rows of its own earlier version, which is gone."""
+        mode = self._target.mode
+        if treatment.is_whole or not mode.has_sources:
+            return mode.is_keyed and not treatment.is_whole
+        earlier = self._plan.share_of(self._target.name).loaded(arrival.path)
+        old = earlier.facts.span if earlier else ()
+        return not (old and span) or (span.low <= old[2] and old[1] <= span.high)
+
     def _keep_rejects(self, transaction: Transaction) -> None:
+        if self._order.also:
+            self._order.also(transaction)
         if not self._options.max_bad_records:
             return
-        run, entries = self._run, self._batch.entries
-        name = replace(self._target.name, table=f"{self._target.name.table}_rejects")
-        rows = [
-            (
-                self._chosen[number][0].blob.path,
-                line,
-                problem.message,
-                masked(raw.rstrip("\r\n")),
-                run.id,
-            )
-            for number, entry in entries.items()
-            for line, (problem, raw) in sorted(entry.source.rejected.items())
-        ]
-        table = run.warehouse.table(name)
+        read = [(*self._chosen[n], e.source) for n, e in self._batch.entries.items()]
+        read = [each for each in read if not each[1].is_helper]
         # A file that is read again from its top has its bad rows found again.
-        chosen = map(self._chosen.__getitem__, entries)
-        again = [arrival.path for arrival, treatment in chosen if treatment.is_whole]
-        if table and again:
-            dialect = run.warehouse.dialect
-            transaction.execute(
-                f"DELETE FROM {dialect.table(name)} WHERE file IN ({dialect.texts(again)})",
-                writes=name,
-            )
-        if rows:
-            transaction.insert(
-                table or transaction.create(Table(name, _REJECTS, labels={MANAGED: "1"})), rows
-            )
-            run.written.append(name)
+        again = [a.path for a, t, _ in read if t.is_whole or self._target.mode.has_sources]
+        clear_rejects(self._run, transaction, self._target.name, again)
+        rows = [
+            (arrival.path, line, problem.message, source.shown(masked(raw.rstrip("\r\n"))))
+            for arrival, _, source in read
+            for line, (problem, raw) in sorted(source.rejected.items())
+        ]
+        add_rejects(self._run, transaction, self._target.name, rows)

@@ -11,11 +11,11 @@ from bqfeed.schema import Field
 from bqfeed.spec.models import Load
 from bqfeed.sqltext.words import names_in
 from bqfeed.steps.load import order_guards
-from bqfeed.steps.load.column_guards import error_documents, vanished_columns
+from bqfeed.steps.load.column_guards import error_documents, unseen_secrets, vanished_columns
 from bqfeed.steps.load.precedence import Precedence
 from bqfeed.steps.load.twins import copy_doubt
 from bqfeed.writing.checks import failed_checks, repeated_keys
-from bqfeed.writing.modes.merge import blanking_files, tied_files
+from bqfeed.writing.key_checks import blanking_files, tied_files
 from bqfeed.writing.modes.mode import Change, Mode
 from bqfeed.writing.target import Target
 
@@ -88,6 +88,7 @@ class Guards:
     def _check_columns(self, change: Change) -> bool:
         target, files = self._target, self._batch.readable
         objections = [
+            *unseen_secrets(target, files),
             *error_documents(target, change, files),
             *vanished_columns(target, change, files, self._run.warehouse),
         ]
@@ -96,7 +97,7 @@ class Guards:
         return bool(objections)
 
     def _check_merge(self, change: Change) -> bool:
-        if not self._target.mode.is_keyed:
+        if not self._options.is_keyed:
             return False
 
         target, batch, warehouse = self._target, self._batch, self._run.warehouse
@@ -108,7 +109,11 @@ class Guards:
                 batch.read_carefully(batch.entries[number])
             return True
         lacking: dict[tuple[Field, ...], list[int]] = {}
-        for number, entry in batch.entries.items() if not self._options.ignore_null_updates else ():
+        for number, entry in (
+            batch.entries.items()
+            if not (self._options.ignore_null_updates or self._options.snapshot)
+            else ()
+        ):
             has = {key_of(field.name) for field in entry.fields} | target.conditions
             if missing := tuple(
                 field for field in change.plan.fields if key_of(field.name) not in has

@@ -10,7 +10,6 @@ from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.causes import digest_of
 from bqfeed.pending.files import FilePlan
 from bqfeed.pending.shares import Share
-from bqfeed.schema import MANAGED
 from bqfeed.writing.modes.mode import Vacancy
 from bqfeed.writing.target import Target
 
@@ -20,7 +19,7 @@ class Irrecoverable(Error):
 
     def __init__(self, reason: str, path: str = "") -> None:
         super().__init__(f"What it overwrote cannot be put back: {reason}.")
-        self.path = path
+        self.reason, self.path = reason, path
 
 
 def helpers_for(
@@ -28,7 +27,7 @@ def helpers_for(
 ) -> list[Arrival]:
     """The loaded files, `besides` these, that may have rows for the keys or partitions."""
     lineage, ledger = plan.scene.lineage, plan.run.ledger
-    if not target.table or MANAGED not in target.table.labels:
+    if not target.is_managed:
         raise Irrecoverable(f"bqfeed did not make {share.name}, which may have had rows of its own")
     if not all(s.files for s in lineage.rivals(plan.step)):
         raise Irrecoverable(f"a query writes {share.name} too")
@@ -36,16 +35,24 @@ def helpers_for(
     paths = (record.item for record in ledger.about(LoadedFile, share.target))
     loaded = (share.loaded(path) for path in sorted(paths) if path not in besides)
     needed = [
-        record for record in loaded if record and record.rows and vacancy.meets(record.facts.span)
+        record
+        for record in loaded
+        if record
+        and record.rows
+        and vacancy.meets(record.facts.span)
+        and vacancy.takes(plan.finder.rank_of(record), record.item)
     ]
-    return [_arrival(plan, share, record) for record in needed]
+    return [arrival_of(plan, record) for record in needed]
 
 
-def _arrival(plan: FilePlan, share: Share, record: Record[LoadedFile]) -> Arrival:
+def arrival_of(plan: FilePlan, record: Record[LoadedFile]) -> Arrival:
+    """The file of a record, which must be as it was then."""
     path, facts, store = record.item, record.facts, plan.run.store
     if (arrival := plan.finder.arrival_at(path)) is None:
         is_there = store.stat(path)
         raise Irrecoverable(f"{path} {'came by another step' if is_there else 'is gone'}", path)
-    if facts.is_partial or digest_of(arrival.blob, record, store) != facts.digest:
+    if (facts.is_partial and plan.role.mode.is_keyed) or digest_of(
+        arrival.blob, record, store
+    ) != facts.digest:
         raise Irrecoverable(f"{path} has been written over since it was loaded", path)
     return replace(arrival, digest=facts.digest, delivery=facts.rank or arrival.delivery)

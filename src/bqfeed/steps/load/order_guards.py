@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from bqfeed.errors import DataError
 from bqfeed.pending.arrivals import Arrival
+from bqfeed.ranks import day_in
 from bqfeed.remedies import Hint, adding, running
 from bqfeed.spec.models import Load
 from bqfeed.steps.load.precedence import Precedence
@@ -11,6 +12,7 @@ from bqfeed.steps.load.rewrites import Treatment, rewrite_remedies
 from bqfeed.writing.modes import Mode
 from bqfeed.writing.modes.merge import Merge
 from bqfeed.writing.modes.partitions import ReplacePartitions
+from bqfeed.writing.modes.snapshots import SnapshotHistory
 from bqfeed.writing.target import Target
 
 Objection = tuple[int, DataError]
@@ -34,7 +36,7 @@ def objections(
             or list(_outranked(mode, chosen, precedence))
             or held(_shrinkings(target, mode))
         )
-    return []
+    return held(_odd_snapshots(target, mode)) if isinstance(mode, SnapshotHistory) else []
 
 
 def _outranked(mode: Mode, chosen: Chosen, precedence: Precedence) -> Iterator[Objection]:
@@ -94,3 +96,20 @@ def _shrinkings(target: Target, mode: ReplacePartitions) -> Iterator[tuple[int, 
             other = later.origin.path or "a later file"
             message = f"Its {had:,} rows for {later.part} would lose to the {rows} of {other}."
             yield earlier.number, message, hint
+
+
+def _odd_snapshots(target: Target, mode: SnapshotHistory) -> Iterator[tuple[int, str, Hint]]:
+    assert isinstance(target.options, Load)
+    for earlier, later in mode.neighbours():
+        if later.number is None or later.number in mode.change.helpers:
+            continue
+        if later.rank < earlier.rank and not day_in(later.rank):
+            message = (
+                "It came after a snapshot whose name sorts later, and nothing says when it is of."
+            )
+            yield later.number, message, "Put its date into its name."
+        elif later.rows * 2 < earlier.rows and not target.options.allow_shrink:
+            message = (
+                f"It has {later.rows:,} of the {earlier.rows:,} rows of the snapshot before it."
+            )
+            yield later.number, message, [adding("If the others were deleted", allow_shrink=True)]

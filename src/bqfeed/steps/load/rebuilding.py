@@ -32,7 +32,11 @@ def is_rebuilt(plan: FilePlan, share: Share, due: list[Arrival]) -> bool:
 
 def _obstacle(plan: FilePlan, share: Share) -> str:
     run, table = plan.run, plan.run.table(share.name)
-    if table is None or MANAGED not in table.labels or share.memory.found_at:
+    if (
+        table is None
+        or not (MANAGED in table.labels or share.memory.remade_as)
+        or share.memory.found_at
+    ):
         return "it had rows of its own."
     if len(plan.scene.lineage.writers(plan.scene.lineage.writes[plan.step])) > 1:
         return "another step writes it too."

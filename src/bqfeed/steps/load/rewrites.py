@@ -102,13 +102,14 @@ class Rewrites:
             return Treatment(name, withdraws=earlier)
         is_watched = not self._on_rewrite and (is_own or mode.is_keyed)
         revises = tuple(record for record in earlier if is_watched and record.item == arrival.path)
-        stays = mode.is_keyed and any(record.item == arrival.path for record in earlier)
+        stays = any(record.item == arrival.path for record in earlier)
         return Treatment(name, revises=revises, is_whole=not stays)
 
     def _of_appended(self, arrival: Arrival, name: str, earlier: Record[LoadedFile]) -> Treatment:
         label, is_same = self._label(earlier), earlier.facts.digest == arrival.digest
         has_grown = self._has_grown(arrival, earlier)
-        if label and (is_same or has_grown or self._on_rewrite == "replace" or not earlier.rows):
+        is_empty = earlier.facts.commit and not earlier.rows
+        if label and (is_same or has_grown or self._on_rewrite == "replace" or is_empty):
             return Treatment(label, (earlier,))
         if has_grown:
             lines = _whole_lines(arrival.blob, earlier.facts.size, self._store)

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from bqfeed.errors import DataError, Error, TransientError
-from bqfeed.ledger.records import Facts, LoadedFile, Memory, Record
+from bqfeed.ledger.records import LEFT_OUT, Facts, LoadedFile, Memory, Record
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.files import FilePlan
 from bqfeed.pending.shares import Share
@@ -19,6 +19,8 @@ from bqfeed.steps.load.helpers import Irrecoverable, helpers_for
 from bqfeed.steps.load.rebuilding import is_rebuilt
 from bqfeed.steps.load.rewrites import Treatment
 from bqfeed.steps.load.triage import Triage
+from bqfeed.writing.memory import written
+from bqfeed.writing.opening import opened
 from bqfeed.writing.target import Target
 
 
@@ -40,7 +42,7 @@ class TableLoad:
         try:
             rebuilds = is_rebuilt(self._plan, share, self._due)
             is_shared = len(self._plan.scene.lineage.rivals(self._step)) > 1
-            target = Target(
+            target = opened(
                 run,
                 self._step,
                 share.name,
@@ -70,7 +72,7 @@ class TableLoad:
         return [
             a
             for a, last in whole
-            if self._is_due(a) or not (last and last.outcome == "skipped" and not last.facts.other)
+            if self._is_due(a) or not (last and last.outcome in LEFT_OUT and not last.facts.other)
         ]
 
     def _is_due(self, arrival: Arrival) -> bool:
@@ -115,7 +117,7 @@ class TableLoad:
         def records_for(loaded: Loaded, table: Table | None, memory: Memory) -> list[Record[Facts]]:
             # If the delivery that outranks them is held, they are judged again.
             beaten = self._outranked if loaded.details or not (chosen or triage.held) else []
-            identity = table.identity if table else ""
+            identity = written(memory, table).identity if table else ""
             self._records = [share.record(arrival, "superseded", identity) for arrival in beaten]
             books = self._record(triage, loaded, table, memory)
             return [*share.notes, *books, *self._records]
@@ -145,7 +147,7 @@ class TableLoad:
     def _memory(self, target: Target, triage: Triage, last: Arrival) -> Memory:
         share = self._share
         memory = replace(target.memory, found_at=share.memory.found_at)
-        if self._mode.is_keyed and not target.sequence:
+        if target.keys and not (target.sequence or self._mode.overwrites):
             return replace(memory, top=max(memory.top, last.delivery))
         if not self._mode.overwrites:
             return memory
@@ -162,9 +164,10 @@ class TableLoad:
         self, triage: Triage, loaded: Loaded, table: Table | None, memory: Memory
     ) -> list[Record[Facts]]:
         """Adds each file's outcome to the records, and returns those that only keep the books."""
-        share, identity = self._share, table.identity if table else ""
+        share, identity = self._share, written(memory, table).identity if table else ""
         held, contexts = triage.held | loaded.held, dict[str, str]()
         books, former = list[Record[Facts]](), dict[str, Record[LoadedFile]]()
+        labelled = triage.labels_of_strangers()
         for arrival in share.arrivals:
             path = arrival.path
             if path in loaded.details:
@@ -174,7 +177,7 @@ class TableLoad:
                 earlier = (*triage.to_read[path].replaces, *triage.to_read[path].withdraws)
                 former |= {record.item: record for record in earlier if record.item != path}
             elif moved := triage.moved.get(path):
-                rank = moved.facts.rank or self._plan.finder.rank_at(moved.item)
+                rank = self._plan.finder.rank_of(moved)
                 same = replace(
                     moved.facts, version=arrival.blob.version, moved_from=moved.item, rank=rank
                 )
@@ -187,6 +190,7 @@ class TableLoad:
                 key = arrival.delivery if self._mode.takes_deliveries else ""
                 contexts[key] = contexts.get(key) or share.context(arrival, table, memory)
                 facts = {"identity": identity, "is_doubtful": path in triage.strangers}
+                facts |= {"label": path} if path in labelled else {}
                 self._records.append(self._held(arrival, held[path], contexts[key], **facts))
         self._moved = len(triage.moved)
         return [*(share.leaving(record, keeps_rows=False) for record in former.values()), *books]

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
+from bqfeed.columns.own import ROWS, SOURCE_FILE
 from bqfeed.errors import Conflict, DataError
 from bqfeed.ledger.records import LoadedFile, Record
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.files import FilePlan
 from bqfeed.pending.shares import Share
 from bqfeed.remedies import running
+from bqfeed.schema import find
 from bqfeed.spec.models import Load
 from bqfeed.steps.load.precedence import Precedence
 from bqfeed.steps.load.rewrites import Rewrites, Treatment
@@ -95,6 +97,16 @@ class Triage:
             self.to_read[path] = (
                 treatment._replace(copies=twin.path) if twin and is_copy else treatment
             )
+
+    def labels_of_strangers(self) -> set[str]:
+        """Those whose rows the table shows to be theirs, as after it was renamed."""
+        table, warehouse = self._target.table, self._plan.run.warehouse
+        if not (self.strangers and table and find(table.fields, SOURCE_FILE)):
+            return set()
+        rows = warehouse.select(f"""
+            SELECT DISTINCT {SOURCE_FILE} FROM {warehouse.dialect.table(table.name)} AS {ROWS}
+            WHERE {warehouse.dialect.any_row(table, ROWS)}""")
+        return self.strangers & {label for (label,) in rows}
 
     def _check_stranger(self, arrival: Arrival) -> None:
         share, path, request = self._share, arrival.path, self._plan.scene.request

@@ -88,9 +88,12 @@ class Twins:
 
     def _twin(self, arrival: Arrival, content: Content) -> Twin | None:
         store, path = self._run.store, content.path
-        record = self._share.loaded(path)
-        if not record or record.facts.digest != arrival.digest:
+        record = self._share.loaded(path) or self._share.latest(path)
+        if not record or record.facts.digest != arrival.digest or path == arrival.path:
             return None
+        if record.outcome != "done":  # what was undone stays out under any name
+            is_same = record.outcome == "undone" and content.variables == self._variables(arrival)
+            return Twin("link", path) if is_same and not self._share.latest(arrival.path) else None
         is_taken = match_path(self._pattern.loosened(), path) is not None
         blob = store.stat(path) if is_taken else None
         is_there = blob and (

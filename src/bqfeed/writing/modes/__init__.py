@@ -5,6 +5,7 @@ from bqfeed.writing.modes.change_log import History, PatchingMerge
 from bqfeed.writing.modes.merge import Merge
 from bqfeed.writing.modes.mode import Mode
 from bqfeed.writing.modes.partitions import ReplacePartitions
+from bqfeed.writing.modes.snapshots import SnapshotHistory, SnapshotMerge
 from bqfeed.writing.modes.whole import Append, External, Replace
 
 __all__ = ["Mode", "mode_of"]
@@ -22,5 +23,7 @@ _MODES: dict[str, type[Mode]] = {
 def mode_of(options: object) -> type[Mode]:
     assert isinstance(options, Writes)
     mode = _MODES[options.write_mode]
+    if options.snapshot:
+        return SnapshotMerge if mode is Merge else SnapshotHistory
     patches = options.ignore_null_updates or (isinstance(options, Load) and options.envelope)
     return PatchingMerge if mode is Merge and patches else mode

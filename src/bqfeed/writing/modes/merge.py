@@ -2,23 +2,20 @@
 
 A change is applied only if nothing later is known of its key. A live row tells its own order by
 its sequence columns and _source_file; what it cannot tell, such as a delete, is in the side table.
-
-Aliases start with two underscores, since in GoogleSQL a column hides an outer alias of its name:
-__t is what is stored, __s what is staged, and __k a list of keys.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from bqfeed.columns.own import COMMIT, IS_DELETE, LINE, RANK, SOURCE_FILE
-from bqfeed.dialect import Dialect
 from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Warehouse
 from bqfeed.ranks import is_of_query, text_in
 from bqfeed.schema import Field, Table, find
+from bqfeed.writing.modes.keyed import Keyed, later, of, side_fields
 from bqfeed.writing.modes.mode import Change, Earlier, Mode, Span, Vacancy, comparable
 from bqfeed.writing.sources import Origin
 
@@ -31,111 +28,10 @@ _BOUNDABLE = ("INT64", "STRING", "NUMERIC", "DATE", "DATETIME", "TIMESTAMP")
 _MOST_KEYS_NAMED = 10_000
 
 
-def later(ours: Sequence[str], theirs: Sequence[str]) -> str:
-    """Whether the first list of values sorts after the second. NULL sorts after nothing."""
-    condition = f"{ours[-1]} > {theirs[-1]}"
-    for our, their in zip(ours[-2::-1], theirs[-2::-1], strict=True):
-        condition = f"({our} > {their} OR {our} = {their} AND {condition})"
-    return condition
-
-
-def of(alias: str, names: Sequence[str]) -> list[str]:
-    return [f"{alias}.{name}" for name in names]
-
-
-class Keyed:
-    """The SQL that every look at keyed changes starts from."""
-
-    def __init__(self, target: Target, change: Change, dialect: Dialect) -> None:
-        self.keys = [dialect.name(change.name_of(key, "primary_key")) for key in target.keys]
-        self.sequence = [
-            dialect.name(change.name_of(key, "sequence_by")) for key in target.sequence
-        ]
-        staged = change.staged
-        self.changes = f"""(
-            SELECT {dialect.names(field.name for field in staged.fields)},
-                {staged.order or 0} AS {LINE}, COALESCE({change.is_delete}, FALSE) AS {IS_DELETE}
-            FROM {staged.sql})"""
-
-    def same_key(self, one: str, other: str) -> str:
-        return " AND ".join(f"{one}.{key} = {other}.{key}" for key in self.keys)
-
-
-def tied_files(target: Target, change: Change, warehouse: Warehouse) -> list[tuple[int, str]]:
-    """Files with different changes that only their lines could order, each with such a key."""
-    dialect = warehouse.dialect
-    keyed = Keyed(target, change, dialect)
-    names = [field.name for field in change.plan.staged]
-    row = dialect.to_json(dialect.struct((name, dialect.name(name)) for name in names))
-    key = dialect.to_json(
-        dialect.struct((name, dialect.name(name)) for name in names if key_of(name) in target.keys)
-    )
-    found: list[Any] = warehouse.select(f"""
-        SELECT {FILE}, MIN(_bqfeed_key) FROM (
-            SELECT {FILE}, MIN({key}) AS _bqfeed_key FROM {keyed.changes}
-            GROUP BY {", ".join(dict.fromkeys([FILE, LINE, *keyed.keys, *keyed.sequence]))}
-            HAVING MIN({row}) != MAX({row})) AS tied
-        GROUP BY {FILE}""")
-    return found
-
-
-def blanking_files(
-    target: Target,
-    change: Change,
-    lacking: Mapping[tuple[Field, ...], list[int]],
-    warehouse: Warehouse,
-) -> list[tuple[int, str]]:
-    """Files that would blank a value only because they lack its column, with that column."""
-    dialect = warehouse.dialect
-    keyed = Keyed(target, change, dialect)
-    selects = []
-    for fields, numbers in lacking.items():
-        holders = [(keyed.changes, fields, [*keyed.sequence, RANK])]
-        if target.table and target.has_rows:
-            stored = target.table.fields
-            order = (
-                keyed.sequence
-                if all(any(key_of(f.name) == key for f in stored) for key in target.sequence)
-                else []
-            )
-            holders.append(
-                (
-                    dialect.table(target.name),
-                    tuple(old for f in fields if (old := find(stored, f.name))),
-                    order,
-                )
-            )
-        for rows, held, order in holders:
-            first = " ".join(
-                f"WHEN {has_value('__t.' + dialect.name(f.name), f)} THEN {dialect.text(f.name)}"
-                for f in held
-            )
-            loses = (
-                f"AND NOT COALESCE({later(of('__t', order), of('__s', order))}, FALSE)"
-                if order
-                else ""
-            )
-            selects += [
-                f"""
-                SELECT __s.{FILE}, CASE {first} END AS blanked
-                FROM {keyed.changes} AS __s JOIN {rows} AS __t ON {keyed.same_key("__t", "__s")}
-                WHERE __s.{FILE} IN ({", ".join(map(str, numbers))})
-                    AND NOT __s.{IS_DELETE} {loses}"""
-            ] * bool(held)
-    found: list[Any] = warehouse.select(f"""
-        SELECT {FILE}, MIN(blanked) FROM ({" UNION ALL ".join(selects)}) AS blanks
-        WHERE blanked IS NOT NULL GROUP BY {FILE}""")
-    return found
-
-
-def has_value(value: str, field: Field) -> str:
-    return f"ARRAY_LENGTH({value}) > 0" if field.repeated else f"{value} IS NOT NULL"
-
-
 class Merge(Mode):
     words = "Merges the changes in {} into"
     is_keyed = True
-    side = "changes"
+    side = "order"
 
     def __init__(self, target: Target, change: Change, warehouse: Warehouse) -> None:
         super().__init__(target, change, warehouse)
@@ -244,16 +140,7 @@ class Merge(Mode):
         )
 
     def side_fields(self) -> tuple[Field, ...]:
-        own = {
-            SOURCE_FILE: "STRING",
-            RANK: "STRING",
-            COMMIT: "INT64",
-            LINE: "INT64",
-            IS_DELETE: "BOOL",
-        }
-        fields = (field for field in self.change.plan.fields if field.name.lower() not in own)
-        given = (Field(f.name, f.type, f.repeated, f.fields) for f in fields)
-        return (*given, *(Field(name, type) for name, type in own.items()))
+        return side_fields(self._target, self.change.plan.fields)
 
     def _has_sequence(self, table: Table) -> bool:
         keys = {key_of(field.name) for field in table.fields}
@@ -332,9 +219,8 @@ class Merge(Mode):
         edits.insert(table, self._shared(table), f"{won} WHERE NOT {IS_DELETE}")
         if self._target.side:
             self._delete(edits, side, won)
-        # A row with no COMMIT only marks the order of a live row, and holds none of its values.
         kept = {name: name for name in (*keyed.keys, *order, LINE, IS_DELETE)}
-        kept[COMMIT] = f"CASE WHEN {IS_DELETE} THEN {self.change.commit} END"
+        kept[COMMIT] = str(self.change.commit)
         edits.insert(
             side,
             kept,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -30,6 +30,7 @@ class Earlier(Struct, frozen=True):
     rank: str = ""
     commit: int = 0
     path: str = ""
+    span: Sequence[str] = ()
 
 
 class Span(NamedTuple):
@@ -52,8 +53,19 @@ def comparable(type: str, text: str) -> Any:
 class Vacancy:
     """The partitions or keys that withdrawn files leave to other files."""
 
-    def __init__(self, type: str, texts: Collection[str], *, are_all: bool = True) -> None:
-        """With too many to name, `texts` are the least and the greatest."""
+    def __init__(
+        self,
+        type: str,
+        texts: Collection[str],
+        *,
+        are_all: bool = True,
+        takes: Callable[[str, str], bool] = lambda rank, path: True,
+    ) -> None:
+        """With too many to name, `texts` are the least and the greatest.
+
+        `takes` says whether a file is of a source that may fill them.
+        """
+        self.takes = takes
         self._type, self._are_all = type, are_all
         self._values = sorted(comparable(type, Span(type, t, t).blurred().low) for t in texts)
 
@@ -137,6 +149,10 @@ class Mode:
     def rivals(self) -> list[tuple[int, Origin]]:
         """Each staged file that loses rows to a stored one only by its name, with that one."""
         return []
+
+    def period_type(self) -> str:
+        """Of valid_from and valid_to, if it has those."""
+        raise NotImplementedError
 
     def side_fields(self) -> tuple[Field, ...]:
         return ()

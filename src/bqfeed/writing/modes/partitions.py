@@ -45,12 +45,18 @@ class ReplacePartitions(Mode):
         self._part = f"COALESCE({dialect.as_text(start, field.type)}, '{_NO_PARTITION}')"
         self._staged, self._stored = self._read_covers()
         ranks = {earlier.rank for earlier in change.earlier}
-        paths = {withdrawn.path for withdrawn in change.withdrawn}
         self._taken_back = {
-            cover
-            for cover in self._stored
-            if cover.origin.rank in ranks or (cover.origin.path and cover.origin.path in paths)
+            c for c in self._stored if c.origin.rank in ranks or self._is_withdrawn(c)
         }
+
+    def _is_withdrawn(self, cover: Cover) -> bool:
+        """The partitions of a file's earlier versions, outside its span, stay."""
+        origin = cover.origin
+        return any(
+            (origin.path == each.path if origin.path else origin.rank == each.rank)
+            and (not each.span or each.span[1] <= cover.part <= each.span[2])
+            for each in self.change.withdrawn
+        )
 
     def _read_covers(self) -> tuple[list[Cover], list[Cover]]:
         """The staged ones; and the stored ones of the same partitions, or of the same files."""
@@ -61,10 +67,11 @@ class ReplacePartitions(Mode):
             # The first format knew only the partition and the rank.
             texts = {n: f"COALESCE({n}, '')" if find(side.fields, n) else "''" for n in _TEXTS}
             tests = [f"{_PART} IN (SELECT {_PART} FROM {staged})"]
-            if change.earlier:
-                tests.append(f"{RANK} IN ({dialect.texts(e.rank for e in change.earlier)})")
-            if paths := [each.path for each in (*change.withdrawn, *change.revised)]:
-                tests.append(f"{texts[_PATH]} IN ({dialect.texts(paths)})")
+            if named := [*change.earlier, *change.withdrawn, *change.revised]:
+                tests.append(f"""{_PART} IN (
+                    SELECT {_PART} FROM {dialect.table(side.name)}
+                    WHERE {RANK} IN ({dialect.texts(each.rank for each in named)})
+                        OR {texts[_PATH]} IN ({dialect.texts(e.path or e.rank for e in named)}))""")
             select += f""" UNION ALL SELECT {", ".join(texts.values())}, -1, 0
                 FROM {dialect.table(side.name)} WHERE {" OR ".join(tests)}"""
         rows: list[Any] = self._warehouse.select(select)
@@ -115,9 +122,17 @@ class ReplacePartitions(Mode):
 
     def vacancy(self) -> Vacancy:
         source = self._target.sources.of
-        filled = {(cover.part, source(cover.origin)) for cover in self._staged}
-        left = (c.part for c in self._taken_back if (c.part, source(c.origin)) not in filled)
-        return Vacancy(self._type, sorted({*left}))
+        standing = (c for c in (*self._staged, *self._stored) if c not in self._taken_back)
+        filled = {(cover.part, source(cover.origin)) for cover in standing}
+        left = {(cover.part, source(cover.origin)) for cover in self._taken_back} - filled
+        sources, writer = {each for _, each in left}, self.change.writer
+        return Vacancy(
+            self._type,
+            {part for part, _ in left},
+            takes=lambda rank, path: (
+                "" in sources or source(Origin(rank, writer, path)) in {"", *sources}
+            ),
+        )
 
     def rivals(self) -> list[tuple[int, Origin]]:
         winners = ((contest, contest[-1][0]) for contest in self._contests())

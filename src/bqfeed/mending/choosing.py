@@ -5,10 +5,16 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from bqfeed.errors import ConfigError
-from bqfeed.patterns import Pattern
+from bqfeed.archives import as_landed
+from bqfeed.errors import ConfigError, Error
+from bqfeed.ledger.scope import Scope
+from bqfeed.mending.consequences import built_on
+from bqfeed.patterns import Pattern, Values
+from bqfeed.pending.files import FilePlan
 from bqfeed.pending.planner import Planner, day_of
-from bqfeed.pending.scene import Entry, Plan
+from bqfeed.pending.scene import Entry, Plan, Scene
+from bqfeed.pending.work import Verdict, Work
+from bqfeed.ports import Blob
 from bqfeed.report import Report, StepResult
 from bqfeed.run import Request, Run
 from bqfeed.runner import Runner
@@ -38,10 +44,16 @@ def _named(run: Run, found: Chosen, what: Sequence[str], meaning: str) -> Chosen
     return [chosen[at] for at in sorted(chosen)]
 
 
+def path_pattern(run: Run, wanted: str) -> Pattern:
+    """A file in an archive may be named where it is, or where it came."""
+    path = as_landed(run.config, wanted.removeprefix("./"))
+    return Pattern.parse(path.replace("{", "{{").replace("}", "}}"))
+
+
 def _test_for(run: Run, wanted: str) -> Callable[[Plan, Entry], bool]:
     if wanted in run.config.feeds:
         return lambda plan, _: plan.feed.name == wanted
-    pattern = Pattern.parse(wanted.removeprefix("./").replace("{", "{{").replace("}", "}}"))
+    pattern = path_pattern(run, wanted)
     table = str(run.warehouse.locate(TableName.parse(wanted, run.config.dataset)))
 
     def is_meant(plan: Plan, entry: Entry) -> bool:
@@ -92,18 +104,61 @@ def skip(run: Run, what: Sequence[str]) -> Report:
 def redoing(
     run: Run, what: Sequence[str], first: dt.date | None, last: dt.date | None
 ) -> tuple[Request, list[StepResult]]:
-    """The request, and the work that it would do again, before all that this sets off."""
+    """The request; and the work that it would do again, with all that is built on it."""
+
+    def is_in_time(values: Values) -> bool:
+        day = day_of(values)
+        return not (first or last) or bool(day and (first or day) <= day <= (last or day))
+
     found = _survey(run, is_thorough=bool(what))
     kinds = ("outdated", "done") if what else ("outdated",)
-    # To load a file that reads two ways is an answer, which only its own name may give.
-    paths = {wanted.removeprefix("./") for wanted in what}
+    # What a person has kept out, or what reads two ways, is let in only by its own name.
+    paths = [path_pattern(run, wanted) for wanted in what]
     found = [
-        (p, e) for p, e in found if e.verdict.kind in kinds or (e.trouble and e.work.part in paths)
+        (plan, entry)
+        for plan, entry in found
+        if (
+            any(path.match(entry.work.part) is not None for path in paths)
+            if entry.is_left_out or (entry.blob and entry.trouble)
+            else entry.verdict.kind in kinds and not entry.work.is_retracted
+        )
     ]
+    scene = Scene(run, Request())
+    _check_files_are_there(scene, what, is_in_time)
     chosen = _named(run, found, what, "a table or a file that the feeds have worked on")
-    if first or last:
-        days = ((pair, day_of(pair[1].work.values)) for pair in chosen)
-        chosen = [pair for pair, day in days if day and (first or day) <= day <= (last or day)]
+    chosen = [pair for pair in chosen if is_in_time(pair[1].work.values)]
     ids = frozenset(entry.work.id for _, entry in chosen)
     request = replace(_request(chosen), redone=ids, is_thorough=bool(what))
-    return request, results_of((plan.step, entry) for plan, entry in chosen)
+    work = results_of((plan.step, entry) for plan, entry in chosen)
+    return request, work + built_on(scene, ((p.step, e.work.values) for p, e in chosen))
+
+
+def _check_files_are_there(
+    scene: Scene, what: Sequence[str], is_in_time: Callable[[Values], bool]
+) -> None:
+    """Of a feed, only the files that an earlier definition loaded are needed."""
+    run = scene.run
+    for step in (step for feed in run.config.feeds.values() for step in feed.steps):
+        if not (what and step.files and step.table) or scene.roles[step].sources:
+            continue
+        plan = FilePlan(scene, step, [], is_whole=False, is_wanted=False)
+        run.ledger.recall(Scope(prefixes=[step.files.prefix]))
+        present = {b.path for b in run.store.list(step.files.prefix, deep=step.files.is_deep)}
+        for share, record in plan.loaded_files():
+            values = plan.finder.values_at(record.item)
+            if record.item in present or values is None or not is_in_time(values):
+                continue
+            if plan.role.mode.overwrites and plan.finder.rank_of(record) != share.holder:
+                continue
+            entry = Entry(
+                Work(share.target, record.item, str(share.name), values, "", {}),
+                Verdict("done"),
+                blob=Blob(record.item, 0, "", 0),
+            )
+            named = (w for w in what if w not in run.config.feeds or share.is_edited(record))
+            if any(_test_for(run, wanted)(plan, entry) for wanted in named):
+                hint = "Put it back; or name only the other files, days or reports."
+                raise Error(
+                    f"Nothing was changed. {record.item} is gone, and {share.name} has its rows.",
+                    hint=hint,
+                )

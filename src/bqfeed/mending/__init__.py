@@ -1,0 +1,1 @@
+"""Putting things right: retry, skip, redo, undo and erase."""

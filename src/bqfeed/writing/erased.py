@@ -1,0 +1,53 @@
+"""What was erased, as hashes: each key with the last change that stays out, or else each row.
+
+They are kept by the table's name, so that they outlast its being dropped or built anew.
+"""
+
+from collections.abc import Sequence
+
+from bqfeed.dialect import Dialect
+from bqfeed.digest import fingerprint
+from bqfeed.schema import Field, find
+
+KEY, UNTIL, UNTIL_RANK, IS_ONE_VERSION = "key_hash", "until", "until_rank", "is_one_version"
+ERASED_FIELDS = (
+    *(Field(name, "STRING") for name in (KEY, UNTIL, UNTIL_RANK)),
+    Field(IS_ONE_VERSION, "BOOL"),
+)
+
+
+def _texts(dialect: Dialect, alias: str, fields: Sequence[Field]) -> list[str]:
+    return [dialect.as_text(f"{alias}.{dialect.name(f.name)}", f.type) for f in fields]
+
+
+def key_hash(dialect: Dialect, alias: str, keys: Sequence[Field]) -> str:
+    """The same after a key column has become text."""
+    return dialect.sha256(" || CHR(31) || ".join(_texts(dialect, alias, keys)))
+
+
+def _member(field: Field) -> str:
+    return f"s{fingerprint(field.name.lower())}"
+
+
+def sequence_text(dialect: Dialect, alias: str, sequence: Sequence[Field]) -> str:
+    members = zip(map(_member, sequence), _texts(dialect, alias, sequence), strict=True)
+    return dialect.to_json(dialect.struct(members)) if sequence else "'{}'"
+
+
+def sequence_values(dialect: Dialect, alias: str, sequence: Sequence[Field]) -> list[str]:
+    """What `sequence_text` stored. NULL for a column that was not in the sequence then."""
+    texts = (dialect.json_text(f"{alias}.{dialect.name(UNTIL)}", _member(f)) for f in sequence)
+    return [dialect.safe_cast(text, f.type) for text, f in zip(texts, sequence, strict=True)]
+
+
+def row_hash(dialect: Dialect, alias: str, fields: Sequence[Field], names: Sequence[str]) -> str:
+    """Of the columns `names`. One that is not among the `fields` counts as empty."""
+    texts = []
+    for field in (find(fields, name) for name in names):
+        value = f"{alias}.{dialect.name(field.name)}" if field else ""
+        if field and (field.repeated or field.fields):
+            value = f"CASE WHEN {value} IS NOT NULL THEN {dialect.to_json(value)} END"
+        elif field:
+            value = dialect.as_text(value, field.type)
+        texts += (f"COALESCE({value}, '')" if field else "''", "CHR(31)")
+    return dialect.sha256(f"CONCAT({', '.join(texts)})")
