@@ -157,17 +157,19 @@ class Eraser:
         run.warehouse.purge()
         audience, commit = self._scene.roles.audience(step), run.ledger.next_commit()
         with editing(run, target, audience, table.fields, commit) as (transaction, edits, added):
-            if target.keys:
-                self._bar_keys(transaction, edits)
-                added += remember(run.ledger, table.name, replace(target.memory, has_erased=True))
-            elif step.files and count:
-                added += remember(run.ledger, table.name, self._bar_rows(transaction, edits))
+            memory = target.memory
+            if step.files or target.keys:
+                memory, bars = replace(memory, has_erased=True), self._bars(transaction)
+                if rejects:
+                    edits.insert(bars, {erased.KEY: self._dialect.sha256("raw")}, rejects)
+                if target.keys:
+                    self._bar_keys(bars, edits)
+                else:
+                    memory = self._bar_rows(bars, edits, memory)
             edits.delete(table, self._rows.partition(" WHERE ")[2], ROWS)
             if rejects:
-                name = rejects_of(table.name)
-                transaction.execute(
-                    f"DELETE FROM {self._dialect.table(name)} WHERE {rejects}", writes=name
-                )
+                transaction.execute(f"DELETE FROM {rejects}", writes=rejects_of(table.name))
+            added += remember(run.ledger, table.name, memory)
             added += blank_messages(run, transaction, targets)
             facts = Answer(destination=str(table.name))
             added.append(
@@ -187,15 +189,15 @@ class Eraser:
         name = self._target.erased_name
         return self._run.table(name) or transaction.create(Table(name, erased.ERASED_FIELDS))
 
-    def _bar_rows(self, transaction: Transaction, edits: Edits) -> Memory:
+    def _bar_rows(self, bars: Table, edits: Edits, memory: Memory) -> Memory:
         """So that they stay out when a file is read again, as one that has grown is."""
-        fields, memory = self._table.fields, self._target.memory
+        fields = self._table.fields
         names = tuple(field.name for field in fields if not field.name.startswith("_source_"))
         hashes = {erased.KEY: erased.row_hash(self._dialect, ROWS, fields, names)}
-        edits.insert(self._bars(transaction), hashes, self._rows)
+        edits.insert(bars, hashes, self._rows)
         return replace(memory, erased_by=tuple(dict.fromkeys((*memory.erased_by, names))))
 
-    def _bar_keys(self, transaction: Transaction, edits: Edits) -> None:
+    def _bar_keys(self, bars: Table, edits: Edits) -> None:
         """Note the last change of each key that is to stay out, and forget the keys' order."""
         dialect, target, table = self._dialect, self._target, self._table
         side = target.side if target.mode.is_keyed else None
@@ -223,7 +225,6 @@ class Eraser:
             f"{name} DESC" for name in (*(dialect.name(f.name) for f in sequence), RANK)
         )
         last = dialect.first_of_each(f"({' UNION ALL '.join(known)})", [names], newest)
-        bars = self._bars(transaction)
         top = f"GREATEST({RANK}, {dialect.text(target.memory.top)})"
         self._add_bars(
             edits, bars, f"({self._until_now(last, keys, sequence)})", keys, sequence, top, "FALSE"

@@ -11,6 +11,7 @@ from bqfeed.columns.own import ROWS
 from bqfeed.headers import key_of
 from bqfeed.ledger.records import Facts, Record, Tried
 from bqfeed.ports import Transaction
+from bqfeed.reading.source import NOT_SHOWN
 from bqfeed.report import Problem
 from bqfeed.run import Run
 from bqfeed.schema import Table
@@ -25,7 +26,7 @@ _TELLING = 4
 def rejects_to_erase(
     run: Run, table: Table, condition: str, named: Collection[str], words: Collection[str]
 ) -> str:
-    """The condition on the rejects, or "" for none.
+    """What stands after FROM for them, or "" if there are none.
 
     A reject is only text. It goes if it has one of the `words`, or a value that only erased rows
     have, in a text column or in one of those `named`.
@@ -34,8 +35,9 @@ def rejects_to_erase(
     if not run.table(name):
         return ""
     values = _own_values(run, table, condition, named)
+    having = f"{dialect.table(name)} WHERE raw != {dialect.text(NOT_SHOWN)} AND"
     if len(values) > _MOST_VALUES:
-        return "TRUE"
+        return f"{having} TRUE"
     quotes = _test_for(table, values, named, words)
     rows = run.warehouse.read(f"SELECT file, line, reason, raw FROM {dialect.table(name)}")
     found = {
@@ -44,7 +46,9 @@ def rejects_to_erase(
         for row in batch.to_pylist()
         if quotes(row["raw"] or "", row["reason"] or "")
     }
-    return f"CAST(line AS STRING) || ' ' || file IN ({dialect.texts(found)})" if found else ""
+    return (
+        f"{having} CAST(line AS STRING) || ' ' || file IN ({dialect.texts(found)})" if found else ""
+    )
 
 
 def _own_values(run: Run, table: Table, condition: str, named: Collection[str]) -> list[Any]:

@@ -187,12 +187,13 @@ class Planner:
             self.scene.open[step] = {}
 
     def _take(self, feed: Feed, sight: Sight) -> bool:
-        """Returns whether a late or undone value has left a destination without its greatest."""
+        """Returns whether a late or undone value may have made work for other values."""
         if sight.is_whole or feed.name not in self.plans:
             self._begin(feed)
         told = len(self.run.report.results)
         plans = self._through(feed, sight)[1]
-        return len(self.run.report.results) > told and any(plan.is_behind() for plan in plans)
+        outcomes = {result.outcome for result in self.run.report.results[told:]}
+        return "undone" in outcomes or bool(outcomes and any(plan.is_behind() for plan in plans))
 
     def _through(self, feed: Feed, sight: Sight) -> tuple[list[Cause], list[Plan]]:
         """Returns the causes as they come out of the last step, and the plans."""

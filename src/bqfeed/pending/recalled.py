@@ -54,6 +54,8 @@ def recalled_parts(
         role, member = scene.roles[step], scene.roster[step]
         if sight.is_whole:
             is_searched = not sight.is_narrowed or bool(member.facts.earlier or role.filters)
+            # A late or undone value may bring back a greater one, whose file is through.
+            is_searched |= any(role.is_ordered or cause.is_undone for cause in causes)
         else:
             is_searched = bool(role.filters) and Changes(scene, step).reach_beyond(causes)
         has_all &= is_searched

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _MOST_AS_LITERALS = 256 << 10
 FAULTS_TOLD = 5
+NOT_SHOWN = "(not shown)"
 
 
 class Source(ABC):
@@ -118,7 +119,7 @@ class Source(ABC):
 
     def shown(self, text: str) -> str:
         """A row's text for a message or a reject, unless it may hold what must not be stored."""
-        return "(not shown)" if self.options.withholds else text
+        return NOT_SHOWN if self.options.withholds else text
 
     def error(self, message: str, hint: Hint = "", line: int = 0) -> DataError:
         error = self.contents.error(message, hint, line)

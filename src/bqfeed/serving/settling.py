@@ -154,6 +154,8 @@ class SettledStore:
 
     def move(self, blob: Blob, path: str) -> None:
         self._store.move(blob, path)
+        if moved := self._store.stat(path):
+            self._settling.published(moved)
 
     def delete(self, path: str) -> None:
         self._store.delete(path)

@@ -42,7 +42,7 @@ def sequence_values(dialect: Dialect, alias: str, sequence: Sequence[Field]) -> 
 
 def row_hash(dialect: Dialect, alias: str, fields: Sequence[Field], names: Sequence[str]) -> str:
     """Of the columns `names`. One that is not among the `fields` counts as empty."""
-    texts = []
+    texts: list[str] = []
     for field in (find(fields, name) for name in names):
         value = f"{alias}.{dialect.name(field.name)}" if field else ""
         if field and (field.repeated or field.fields):

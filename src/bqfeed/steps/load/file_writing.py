@@ -114,6 +114,7 @@ class _FileWriting:
         stack.callback(self._batch.close)
         self._stack = stack
         is_all = target.mode.overwrites or (target.mode.accumulates and not target.table)
+        is_all &= not target.memory.has_erased
         key, mark = (
             hash_key(run, target) if target.hashed and chosen else ("", order.memory.hash_key)
         )
@@ -344,4 +345,4 @@ class _FileWriting:
             for arrival, _, source in read
             for line, (problem, raw) in sorted(source.rejected.items())
         ]
-        add_rejects(self._run, transaction, self._target.name, rows)
+        add_rejects(self._run, transaction, self._target, rows)

@@ -12,6 +12,7 @@ from bqfeed.pending.causes import FILE_VARIABLE
 from bqfeed.pending.files import FilePlan
 from bqfeed.pending.shares import Share
 from bqfeed.ports import Transaction
+from bqfeed.ranks import day_in
 from bqfeed.schema import Table
 from bqfeed.steps.load.file_writing import Loaded, Order, vacancy_of, write_files
 from bqfeed.steps.load.helpers import Irrecoverable, arrival_of, helpers_for
@@ -62,9 +63,7 @@ class TableUndo:
     def _find_helpers(self) -> None:
         for record in self.loaded:
             if record.facts.is_partial:
-                raise Irrecoverable(
-                    f"{record.item} has been written over, and its earlier version is gone"
-                )
+                raise _written_over(record)
             is_traced = record.facts.label and self.target.traces(record.facts.commit)
             if (
                 self._mode.accumulates
@@ -84,11 +83,6 @@ class TableUndo:
         undone = {rank_of(record) for record in self.latest}
         if share.holder not in undone and share.top not in undone:
             return
-        for record in self.loaded:
-            if ledger.count_versions(record) > 1 and rank_of(record) == share.holder:
-                raise Irrecoverable(
-                    f"{record.item} has been written over, and its earlier version is gone"
-                )
         ledger.recall_about(share.target)
         paths = {r.item for r in ledger.about(LoadedFile, share.target)} - {
             r.item for r in self.latest
@@ -98,6 +92,10 @@ class TableUndo:
         top = max(map(rank_of, standing), default="")
         self.helpers = [arrival_of(self._plan, r) for r in standing if rank_of(r) == top]
         self._empties = not self.helpers
+        # Under a name that is used again and again, the delivery before is its earlier version.
+        for record in self.loaded if self._empties else ():
+            if not day_in(rank_of(record)) and ledger.count_versions(record) > 1:
+                raise _written_over(record)
         path = self.helpers[-1].path if self.helpers else ""
         self._memory = replace(self._memory, rank=top, top=top, path=path)
 
@@ -200,3 +198,7 @@ class TableUndo:
             if (v := plan.finder.values_at(p)) is not None
         ]
         return {names: {tuple(map(each.get, names)) for each in values} for names in uses}
+
+
+def _written_over(record: Record[LoadedFile]) -> Irrecoverable:
+    return Irrecoverable(f"{record.item} has been written over, and its earlier version is gone")
