@@ -17,6 +17,7 @@ test-cloud: $(READY)
 bench: $(READY)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python bench/wide.py
+	$(BIN)/python bench/mending.py
 	$(BIN)/python bench/recipes.py
 	$(BIN)/python bench/console.py
 	$(BIN)/python bench/latency.py

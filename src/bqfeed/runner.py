@@ -20,6 +20,7 @@ from bqfeed.run import OutOfTime, Request, Run, Trouble
 from bqfeed.spec.resolved import Feed, Step
 from bqfeed.steps import kind_of
 from bqfeed.steps.kind import Kind
+from bqfeed.writing.expiry import first_kept
 from bqfeed.writing.opening import upgrade_sides
 
 # How soon a service looks again at work that waits for another feed's.
@@ -82,7 +83,8 @@ class Runner(Planner):
         return not feed.options.paused and (among is None or feed.name in among)
 
     def _visit(self, feed: Feed, *, is_whole: bool) -> None:
-        if is_whole and self._may_do(feed):
+        if is_whole and self._may_do(feed) and any(first_kept(s, self.run.now) for s in feed.steps):
+            self._guarded(feed, self.upgrade)
             self._guarded(feed, partial(expire_partitions, self.scene, feed))
         if is_whole and feed.options.paused and not self.request.is_unattended:
             self.run.observer.notice(f"The feed {feed.name} is paused, so its work waits.")

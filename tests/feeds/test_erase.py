@@ -35,7 +35,7 @@ def test_no_copy_stays_and_no_old_change_brings_one_back(site, options):
     site.remove("in/20250306.csv")
     assert is_anywhere(site, "Zelda")
     said = site.cli("erase", "t", "--where", "name = 'Zelda Quux'", "--yes")
-    assert said.status == 0 and "Out of its reach" in said.err and "out/names.csv" in said.err
+    assert said.status == 0 and "Out of its reach" in said.out and "out/names.csv" in said.out
     assert is_anywhere(site, "Zelda", "zq@") == [] and site.reports() == {"names": ["Bo"]}
     assert site.rows("SELECT raw FROM t_rejects") == [("al@example.com,1,Al,x",)]
     assert site.project.redo("in/20250305.csv").ok and is_anywhere(site, "Zelda") == []

@@ -6,6 +6,7 @@ import signal
 import time
 
 import duckdb
+import pytest
 
 ROWS = 20_000
 
@@ -89,3 +90,30 @@ def test_a_table_written_by_another_program_fires_its_trigger(local):
             connection.execute(sql)
         report = local.run()
         assert local.files("out")["out/t.csv"] == expected if expected else report.results == []
+
+
+@pytest.mark.parametrize(
+    ("command", "left"),
+    [
+        (["undo", "in/2.csv"], [(1, 1), (2, 1)]),
+        (["redo", "t"], [(1, 2), (2, 2)]),
+        (["erase", "t", "--where", "id = 1"], [(2, 2)]),
+    ],
+    ids=["undo", "redo", "erase"],
+)
+def test_mending_that_is_killed_at_any_instant_beside_other_runs(site, command, left):
+    report = {"export": {"query": "SELECT SUM(v) AS n FROM t", "to": "out/sum.csv"}}
+    site.loader(then=[report], mode="merge", primary_key="id", sequence_by="v")
+    for v in (1, 2):
+        site.deliver(f"in/{v}.csv", f"id,v\n1,{v}\n2,{v}\n")
+    new = [(id, 0) for id in range(10, 12 if site.is_cloud else 16)]
+    for turn, (id, v) in enumerate(new):
+        site.land(f"in/{id}.csv", f"id,v\n{id},{v}\n")
+        mending, rival = site.start(*command, "--yes"), site.start("run")
+        time.sleep((2 + 2 * turn) if site.is_cloud else 0.3 + turn / 12)
+        mending.kill()
+        assert rival.communicate() and rival.returncode == 0 and mending.communicate()
+        assert site.rows("SELECT id, v FROM t WHERE id < 10") in (left, [(1, 2), (2, 2)])
+    assert site.cli(*command, "--yes").status == 0
+    assert sorted(site.rows()) == left + new
+    assert site.reports() == {"sum": [str(sum(v for _, v in left))]}

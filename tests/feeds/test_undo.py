@@ -19,7 +19,7 @@ def test_it_shows_all_that_follows_and_asks(site):
     land_days(site, 3, 4)
     site.run()
     said = site.cli("undo", "in/20250304.csv")
-    assert said.status == 2 and "day=2025-03-04" in said.err and "out/days.csv" in said.err
+    assert said.status == 2 and "day=2025-03-04" in said.out and "out/days.csv" in said.out
     assert len(site.rows()) == 2
     assert site.cli("undo", "in/20250304.csv", "--yes").status == 0
     assert site.rows("SELECT n FROM d") == [(1,)] and site.reports() == {"days": ["1"]}

@@ -122,7 +122,7 @@ def skip(options: Namespace) -> int:
 
 
 def _confirmed(text: str, options: Namespace) -> bool:
-    print(display.printable(text), file=sys.stderr)
+    print(display.printable(text), file=sys.stderr if options.json else sys.stdout, flush=True)
     if not (options.yes or sys.stdin.isatty()):
         raise ConfigError("Nothing was changed.", hint="Add --yes to go ahead unasked.")
     if not options.yes:

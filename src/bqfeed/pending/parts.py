@@ -367,8 +367,8 @@ class PartPlan(Plan):
         ]
         records += self._answers(work, part, outcome)
         is_late = work.rank < holding.top
-        if work.is_retracted:
-            records += [self._holding_without(work, commit)] * (outcome == "done")
+        if outcome == "done" and work.is_retracted:
+            records.append(self._holding_without(work, commit))
         elif outcome == "done" and (role.overwrites or role.is_ordered):
             holding = replace(holding, rank=work.rank, top=max(holding.top, work.rank))
             records.append(self._holding_record(work, replace(holding, is_behind=is_late)))
