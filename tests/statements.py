@@ -8,6 +8,7 @@ import re
 import threading
 
 import oracle
+from google.protobuf.message import DecodeError
 
 from bqfeed.gcp.jobs import Jobs
 from bqfeed.gcp.tables import Tables
@@ -56,6 +57,8 @@ def _judge(script, tables):
         if is_checkable and "ALTER TABLE" not in script and len(fields) == len(names):
             try:
                 oracle.analyze(statement, fields, parameters)
+            except DecodeError:
+                pass  # it was accepted, and with temporary tables written out its tree is too deep
             except oracle.Rejected as error:
                 if not _UNKNOWN.search(str(error)):
                     raise AssertionError(f"{error}\n{statement}") from None
