@@ -112,7 +112,7 @@ def test_a_crash_before_or_during_the_alert_loses_none(local, web, monkeypatch):
     local.define({"f": LOADS | {"notify": web.serve("/hook", "ok")}})
     local.land("in/a.csv", BAD)
     local.now = NOON
-    for point in ("bqfeed.project.send_alerts", "bqfeed.alerts.webhooks.post"):
+    for point in ("bqfeed.answering.send_alerts", "bqfeed.alerts.webhooks.post"):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(point, crash)
             local.project.run()

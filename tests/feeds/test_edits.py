@@ -24,7 +24,7 @@ def test_the_latest_report_is_made_again_and_the_others_wait_for_redo(site):
     status = site.cli("status")
     assert status.status == 1 and "An earlier definition" in status.out and "redo" in status.err
     refused = site.cli("redo")
-    assert refused.status == 2 and "out/2025-03-03.csv" in refused.err and "--yes" in refused.err
+    assert refused.status == 2 and "out/2025-03-03.csv" in refused.out and "--yes" in refused.err
     assert site.cli("redo", "--from", "2025-03-04", "--yes").status == 0
     assert list(site.reports().values()) == [["3"], ["8"], ["10"]]
     assert site.cli("skip").status == site.cli("status").status == 0
