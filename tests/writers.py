@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 
 import fastavro
 import openpyxl
@@ -41,4 +42,12 @@ def xlsx(formats=None, **sheets):
             sheet[cell].number_format = format
     data = io.BytesIO()
     workbook.save(data)
+    return data.getvalue()
+
+
+def zipped(**members):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
     return data.getvalue()

@@ -14,6 +14,10 @@ _RESERVED = re.compile(
     r"|CHANGE_(SEQUENCE_NUMBER|TYPE|TIMESTAMP)|bqfeed_|source_(file|run)$)",
     re.IGNORECASE,
 )
+_NUMBERING = re.compile(
+    r"(^|_)(version|versión|versione|versie|ver|release|build|firmware|revision|sdk|chapter|clause|wbs)"
+    r"(_(name|number|no|code))?$"
+)
 
 
 def clean(header: str) -> str:
@@ -29,6 +33,12 @@ def clean(header: str) -> str:
 def key_of(name: str) -> str:
     """What two names have in common when they are one column."""
     return clean(name).lower()
+
+
+def is_label_name(name: str) -> bool:
+    """Whether it names a numbering, such as versions, in which 1.10 is not 1.1."""
+    last = re.sub("(?<=[a-z])(?=[A-Z])", "_", clean(name)).lower().strip("_")
+    return bool(_NUMBERING.search(last))
 
 
 def column_names(headers: Iterable[str], rename: Mapping[str, str] | None = None) -> list[str]:

@@ -11,6 +11,8 @@ from bqfeed.schema import TableName
 # Files that a program is still writing, or keeps for itself.
 _PASSED_OVER = re.compile(
     r"(^|/)(\.|~\$|_temporary/|_SUCCESS$|Thumbs\.db$|desktop\.ini$)"
+    r"|(^|/)(_(delta_log|spark_metadata|symlink_format_manifest)/|_(started|committed)_\w+$)"
+    r"|(^|/)_(common_)?metadata$|_\$folder\$$"
     r"|(\.(part|partial|filepart|tmp|crdownload|swp)|~|/)$",
     re.IGNORECASE,
 )

@@ -104,6 +104,9 @@ class FileFormat(Struct, frozen=True):
     # Records above the data, the header included.
     skip: int = 0
     gzip: bool = False
+    quote: str = '"'
+    # How many rows, known to be no data, have another number of fields.
+    ragged_rows: int = 0
 
 
 class Staged(Struct, frozen=True):

@@ -73,6 +73,7 @@ class StepResult(Struct, kw_only=True):
     transient: bool = False
     # The bytes that its queries billed, or would bill.
     billed: int | None = None
+    # For a load: what it left out.
     # For work that is not done: why, its variables as they are bound, and its SQL.
     reason: str = ""
     parameters: Mapping[str, Any] = {}
@@ -80,6 +81,20 @@ class StepResult(Struct, kw_only=True):
     # In history only.
     run: str = ""
     at: dt.datetime | None = None
+
+
+def remarks(by_path: Mapping[str, str]) -> str:
+    """What was said of how some files were read, in a few words."""
+    paths: dict[str, list[str]] = {}
+    for path, remark in by_path.items():
+        if remark:
+            paths.setdefault(remark, []).append(path)
+    told = [
+        f"{own[0]}{f' and {len(own) - 1:,} more' * (len(own) > 1)}: {remark}"
+        for remark, own in list(paths.items())[:3]
+    ]
+    others = sum(map(len, list(paths.values())[3:]))
+    return " ".join(told) + f" And the like of {others:,} more." * bool(others)
 
 
 class Report(Struct):

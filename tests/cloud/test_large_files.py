@@ -103,6 +103,29 @@ def test_spaces_are_read_as_on_the_laptop(cloud):
     ]
 
 
+@pytest.mark.parametrize(
+    "last", ["Total;;48000;\n", ";;;\nFor information only;;;\n", "\n(12000 rows)\n"]
+)
+def test_its_totals_and_notes_are_left_out_by_bigquery(cloud, proxies, last):
+    cloud.loader()
+    (result,) = cloud.deliver("in/a.csv", csv(last)).results
+    assert result.rows == ROWS and "Left out: 1" in result.reason
+    (load, *_) = (
+        j["configuration"]["load"] for j in proxies.bigquery.jobs if "load" in j["configuration"]
+    )
+    assert load["sourceUris"][0].endswith("a.csv") and int(load["maxBadRecords"]) == (
+        "rows" in last
+    )
+    # The emulator does not pass over a ragged row, as BigQuery does.
+    assert len(loaded_from(proxies)) == 1 or "rows" in last
+
+
+def test_a_total_at_the_unseen_end_of_a_gzip(cloud):
+    cloud.loader()
+    content = gzip.compress(csv("Total;;48000;\n").encode())
+    assert cloud.deliver("in/a.csv.gz", content).results[0].rows == ROWS
+
+
 def test_a_tie_is_settled_by_line(cloud):
     cloud.loader(mode="merge", primary_key="id")
     cloud.deliver("in/a.csv", csv("5;last;1;\n", first="5;zzz;1;\n"))

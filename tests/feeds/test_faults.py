@@ -121,7 +121,7 @@ def test_a_full_disk_under_the_export_folder_alone(local, monkeypatch):
     local.run("f")
     store = local.project.store
     monkeypatch.setattr(Path, "replace", across_disks)
-    monkeypatch.setattr("shutil.move", cut_short)
+    monkeypatch.setattr("shutil.copy2", cut_short)
     with pytest.raises(OSError, match="No space"):
         store.put("out/a.csv", [b"id\n2\n"])
     assert local.files("out") == {"out/a.csv": CSV.encode()}

@@ -1,21 +1,12 @@
 """CSV as people save it gives the same table as the clean file."""
 
 import gzip
-import io
-import zipfile
 
 import pytest
+from writers import zipped
 
 CLEAN = "id,name,qty\n1,rope,4\n2,hook,9\n3,tent,1\n"
 ROWS = [(1, "rope", 4), (2, "hook", 9), (3, "tent", 1)]
-
-
-def zipped(**members):
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return data.getvalue()
 
 
 SAME = {
@@ -40,6 +31,10 @@ SAME = {
     "comments": "# made by a program, at night\n# twice\n" + CLEAN,
     "title with a quote": 'Stock of 6" nails\n' + CLEAN,
     "groups above": "item,,amounts\n" + CLEAN,
+    "a rule under the header": CLEAN.replace("\n1", "\n--,----,---\n1").replace("--,-", "---,-", 1),
+    "a title with a comma": "Stock, March\nFrom 1, to 31\n" + CLEAN.replace(",", ";"),
+    "a title in bad quotes": '"Stock" at the depot\n' + CLEAN,
+    "many comments": "# a, b\n#\n" * 60 + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "utf-8 mark": b"\xef\xbb\xbf" + CLEAN.encode(),
     "utf-16": CLEAN.encode("utf-16"),
@@ -81,7 +76,6 @@ def test_every_form_in_one_batch(site):
         ("name,\nrope,x\nhook,y\n", [("rope", "x"), ("hook", "y")]),
         ("id,,\n1,2,3\n4,5,6\n", [(1, 2, 3), (4, 5, 6)]),
         ("place,2019,2020\nnorth,1,2\nsouth,..,..\n", [("north", "1", "2"), ("south", "..", "..")]),
-        ("sex,n\nmen,1\nwomen,2\nTotal,3\n", [("men", 1), ("women", 2), ("Total", 3)]),
         ("a,b,\n1,,\n2,x,y\n3,z,w\n", [(1, None, None), (2, "x", "y"), (3, "z", "w")]),
     ],
 )
@@ -127,10 +121,7 @@ def test_columns_match_by_name_whatever_their_case_or_order(site):
         ("a,b\nx,y,z\nu,v,w\n", {}, ["line 2", "3 fields"]),
         ('a,b\n1,"open\n2,3\n', {}, ["line 2", "never closed"]),
         ('a,b\n1,"x"y\n', {}, ["line 2", "closing quote"]),
-        (CLEAN + CLEAN, {}, ["line 5", "repeats the header"]),
-        (CLEAN + "Total,,14\n", {}, ["line 5", "skip_footer"]),
-        ("id,length,mass\n,m,kg\n1,2,3\n2,3,4\n", {}, ["line 2", "skip_after_header"]),
-        ("id,cost\n,$\n1,2\n2,3\n", {}, ["line 2", "skip_after_header"]),
+        ("1,2\n3,4\n5,6\n", {}, ["line 1", "header: false"]),
         ("1,rope,4\n2,hook,9\n", {}, ["line 1", "header: false"]),
         ("a,b\n1,x\n2,caf\xe9\n".encode("latin-1"), {}, ["line 3", "`encoding`"]),
         (CLEAN.encode("utf-16-le"), {}, ["encoding"]),
@@ -140,7 +131,7 @@ def test_columns_match_by_name_whatever_their_case_or_order(site):
         (gzip.compress((CLEAN + "4,x,5\n" * 50_000).encode())[:-40], {}, ["cut short"]),
         (zipped(**{"a.csv": CLEAN})[:-30], {}, ["cut short"]),
         (zipped(**{"a.csv": CLEAN, "b.csv": CLEAN}), {}, ["2 data files"]),
-        (b"\xd0\xcf\x11\xe0rest", {}, ["old Excel"]),
+        (b"\xd0\xcf\x11\xe0rest", {}, ["cannot be read"]),
     ],
     ids=lambda value: value[-1] if isinstance(value, list) else "",
 )
@@ -159,6 +150,7 @@ def test_held_with_the_cause(held, content, options, words):
             CLEAN.partition("\n")[2],
             {"header": False, "columns": {"id": "INT64", "name": "STRING", "qty": "INT64"}},
         ),
+        (CLEAN.replace("rope", "'rope'"), {"quote": "'"}),
         (CLEAN.replace(",", "~"), {"delimiter": "~"}),
         (CLEAN.replace(",", "¦").encode("cp1252"), {"delimiter": "¦", "encoding": "windows-1252"}),
         (CLEAN.encode("utf-16-le"), {"encoding": "utf-16-le"}),

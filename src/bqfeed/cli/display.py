@@ -34,6 +34,10 @@ def result_line(result: StepResult, least_seconds: float = 0.1) -> str:
     return printable(f"{result.outcome:<10} {what}  {', '.join(filter(None, facts))}".rstrip())
 
 
+def reason_line(result: StepResult, indent: str) -> str:
+    return f"\n{indent}{printable(result.reason)}" if result.reason else ""
+
+
 def problem_lines(problems: Sequence[Problem], most: int | None = 20) -> str:
     lines = [printable(str(problem)) for problem in problems[:most]]
     if len(problems) > len(lines):
@@ -52,7 +56,7 @@ class Terminal(Observer):
 
     def result(self, result: StepResult) -> None:
         if not self._is_quiet:
-            _say(result_line(result) + f"\n  {result.reason}" * bool(result.reason), sys.stdout)
+            _say(result_line(result) + reason_line(result, "  "), sys.stdout)
         if result.problems:
             _say(problem_lines(result.problems), sys.stderr)
         if result.rejected and (self._is_quiet or not sys.stdout.isatty()):

@@ -6,7 +6,7 @@ import time
 
 import msgspec
 
-from bqfeed.cli.display import printable, result_line
+from bqfeed.cli.display import printable, reason_line, result_line
 from bqfeed.report import Observer, StepResult
 
 
@@ -17,7 +17,9 @@ class Log(Observer):
 
     def result(self, result: StepResult) -> None:
         line = (
-            msgspec.json.encode(result).decode() if self._as_json else _timed(result_line(result))
+            msgspec.json.encode(result).decode()
+            if self._as_json
+            else _timed(result_line(result) + reason_line(result, "  "))
         )
         with self._lock:
             print(line, flush=True)

@@ -8,7 +8,7 @@ from textwrap import indent
 from typing import TYPE_CHECKING
 
 from bqfeed.check import Check
-from bqfeed.cli.display import counted, printable, problem_lines, result_line
+from bqfeed.cli.display import counted, printable, problem_lines, reason_line, result_line
 from bqfeed.path_check import PathCheck
 from bqfeed.report import StepResult
 from bqfeed.spec.quantities import spell_size
@@ -108,7 +108,7 @@ def show_history(results: Sequence[StepResult], with_files: bool) -> None:
     for result in results:
         if result.run != run:
             print(f"{_time(result.at)}  run {(run := result.run)}")
-        print(f"  {result_line(result, least_seconds=0.001)}")
+        print(f"  {result_line(result, least_seconds=0.001)}{reason_line(result, ' ' * 4)}")
         details = [
             *map(printable, result.paths if with_files else ()),
             problem_lines(result.problems),

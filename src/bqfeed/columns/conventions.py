@@ -40,7 +40,9 @@ class Conventions:
         if not all(notations):
             return set()
         return {
-            next(iter(n.rewrites)) for n in notations if n and len(n.rewrites) == 1 and not n.needs
+            next(iter(n.rewrites))
+            for n in notations
+            if n and len(n.rewrites) == 1 and (n.is_on_request or not n.needs)
         } - {""}
 
     def of(self, input: Input, path: Path, choices: frozenset[str]) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bqfeed.columns.notations import (
+    DASH_RUN,
     MOMENTS,
     NUMBERS,
     Notation,
@@ -58,6 +59,8 @@ class Reading(NamedTuple):
     kind: Wanted
     notations: tuple[tuple[str, str], ...] = ()
     is_required: bool = False
+    # Whether a cell of dashes is NULL.
+    takes_dashes: bool = False
 
 
 class Converter:
@@ -153,10 +156,20 @@ class Converter:
             converted = text
         else:
             parsed = self.parsed(text, reading)
-            converted = dialect.or_fail(parsed, value, carried(wanted).type, self._complaint)
+            converted = dialect.or_fail(
+                parsed,
+                self.unless_dashes(value, text, reading),
+                carried(wanted).type,
+                self._complaint,
+            )
         return (
             f"COALESCE({converted}, ERROR({self._complaint}))" if reading.is_required else converted
         )
+
+    def unless_dashes(self, value: str, text: str, reading: Reading) -> str:
+        if not reading.takes_dashes:
+            return value
+        return f"CASE WHEN NOT {self._dialect.matches(text, DASH_RUN)} THEN {value} END"
 
     def parsed(self, text: str, reading: Reading) -> str:
         """The value, or NULL if the reading does not take it."""

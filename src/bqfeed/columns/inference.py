@@ -10,11 +10,11 @@ from msgspec import Struct
 from bqfeed.columns.candidates import Candidate, Clash, Input, by_fields
 from bqfeed.columns.conventions import Conventions, Evidence
 from bqfeed.columns.conversion import MISSING, Path, Question, Reading, Wanted
-from bqfeed.columns.notations import notations_for
+from bqfeed.columns.notations import NUMBERS, notations_for
 from bqfeed.columns.scalar_types import ScalarTypes, Unfit
 from bqfeed.columns.untyped import EMPTY
 from bqfeed.errors import Error, suggest
-from bqfeed.headers import key_of
+from bqfeed.headers import is_label_name, key_of
 from bqfeed.remedies import Hint, adding
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load, Writes
@@ -45,7 +45,7 @@ class Destination(Protocol):
 
     def may_be_empty(self, field: Field) -> bool: ...
 
-    def is_empty(self, field: Field) -> bool:
+    def is_empty(self, field: Field, *, or_dashes: bool) -> bool:
         """Looks at the rows. After False, `may_be_empty` is False too."""
 
     def keeps(self, path: Path, type: str) -> bool:
@@ -124,7 +124,9 @@ class ColumnPlanner:
                 if given.repeated
                 else "a record"
                 if given.fields
-                else "a single value or of mixed shape"
+                else "a list with a null or a list in it, or of mixed shape"
+                if given.type == "JSON"
+                else "a single value"
             )
             there = f"{fixed.type_text} in the table" if fixed else "something else in another file"
             hint: Hint = (
@@ -221,7 +223,13 @@ class ColumnPlanner:
     def plan(self, evidence: Mapping[Input, Evidence]) -> ColumnPlan:
         destination = self._destination
         conventions = Conventions(evidence, self.notations, self._load, destination.conventions)
-        types = ScalarTypes(evidence, self.notations, conventions, is_file=self._load is not None)
+        types = ScalarTypes(
+            evidence,
+            self.notations,
+            conventions,
+            destination.required,
+            is_file=self._load is not None,
+        )
         chosen: dict[Path, str] = {}
         readings: dict[Input, dict[Path, Reading]] = {input: {} for input in self._inputs}
         for candidate in filter(self._is_wanted, self._root.scalars()):
@@ -260,9 +268,10 @@ class ColumnPlanner:
                 and candidate.stored
                 and field
                 and field.type_text != "STRING"
-                and not destination.is_empty(candidate.stored)
+                and not destination.is_empty(candidate.stored, or_dashes=field.type_text in NUMBERS)
             ):
-                raise Unfitting([])  # it was written by other means, so plan again with it as text
+                self._line_up()  # it was written by other means, so plan again with it as text
+                return self.plan(evidence)
         # A column with no values yet waits as text.
         fields = {
             candidate: field or Field(candidate.name, "STRING")
@@ -278,7 +287,12 @@ class ColumnPlanner:
             readings=readings,
             offered={candidate.path[0] for candidate in columns if candidate.is_offered},
             were_empty={candidate.path[0] for candidate in columns if candidate.is_open},
-            still_empty={candidate.path[0] for candidate, field in columns.items() if not field},
+            still_empty={
+                candidate.path[0]
+                for candidate, field in columns.items()
+                # Dashes alone show no type: they are kept as text, until numbers come.
+                if not field or (not candidate.fixed and types.has_only_dashes(candidate))
+            },
             conventions=conventions.to_remember(),
             is_firm=types.is_firm
             and not conventions.is_divided
@@ -313,6 +327,7 @@ class ColumnPlanner:
             )
             return types.infer_strictly(candidate) if is_strict else types.infer(candidate)
         may_widen = not candidate.declared and self._options.on_schema_change == "add_columns"
+        may_widen &= not is_label_name(candidate.name)
         return types.fit(
             candidate, kind, lambda type: may_widen and destination.keeps(candidate.path, type)
         )

@@ -170,7 +170,10 @@ class Inquirer:
             lambda at, text: [(1, text if reading else _if_null(text))] * (at == path),
             LINE,
         )
-        fails = f"{self._converter.parsed('v', reading)} IS NULL" if reading else "TRUE"
+        fails = "TRUE"
+        if reading:
+            given = self._converter.unless_dashes("v", "v", reading)
+            fails = f"{self._converter.parsed('v', reading)} IS NULL AND {given} IS NOT NULL"
         return (
             f"SELECT {LINE}, MIN(v) FROM ({values}) AS scalars WHERE {fails} GROUP BY 1 ORDER BY 1"
             f" LIMIT {most}"

@@ -17,6 +17,8 @@ Rewrite = Callable[[Dialect, str], str]
 NUMBERS = ("INT64", "FLOAT64", "NUMERIC")
 MOMENTS = ("DATE", "DATETIME", "TIMESTAMP")
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
+# In a column of numbers this notation stands for no value.
+DASHES, DASH_RUN = "dashes", "[-\u2013\u2014]+"
 
 # What must be known of a column before a notation counts in it. "1E5" or "+31" among whole
 # numbers is more likely a code; "007" is a number only where the user says so.
@@ -108,6 +110,59 @@ def _numbers(options: Load | None) -> list[Notation]:
     ]
 
 
+_CURRENCY = (
+    r"(?:(?:US|[ACR]|NZ|HK)?\p{Sc}|kr\.?|zł|Kč|Fr\.|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|HKD|SGD|INR"
+    "|BRL|MXN|ZAR|SEK|NOK|DKK|PLN|CZK|HUF|TRY|AED|KRW)"
+)
+
+
+def _amounts() -> list[Notation]:
+    """Money and percentages, and minus signs as accountants write them."""
+    space, minus = "[ \xa0\u202f]*", "[-\u2212]"
+    before, after = f"{_CURRENCY}{space}", f"{space}(?:{_CURRENCY}|%)"
+
+    def amount(name: str, digits: str, marks: str) -> Notation:
+        sign = f"(?:[+]|{minus}){space}"
+        n = f"(?:{digits})"
+        shapes = [
+            f"(?:{sign})?{before}{n}",
+            f"{before}(?:{sign}{n}|{n}{minus}|[(]{n}[)])",
+            f"(?:{sign})?{n}(?:{after})",
+            f"{n}{minus}(?:{after})?",
+            f"[(](?:{before})?{n}(?:{after})?[)](?:{after})?",
+            f"\u2212{n}",
+        ]
+        pattern = "|".join(shapes)
+        rewrites = {mark.strip(): _amount(mark.strip()) for mark in marks}
+        return Notation(name, pattern, NUMBERS, rewrites, DECLARED, NOTHING, is_on_request=True)
+
+    def grouped(mark: str) -> str:
+        return f"[0-9]{{1,3}}(?:[{mark}][0-9]{{2,3}})*[{mark}][0-9]{{3}}"
+
+    gaps = " '’\xa0\u202f"
+    return [
+        amount("amount", f"[0-9]+|{grouped(gaps)}", " "),
+        amount("amount, point or thousands", r"[1-9][0-9]{0,2}\.[0-9]{3}", ".,"),
+        amount("amount, comma or thousands", "[1-9][0-9]{0,2},[0-9]{3}", ",."),
+        amount("amount, point", rf"(?:[0-9]*|{grouped(',' + gaps)})\.[0-9]+|{grouped(',')}", "."),
+        amount("amount, comma", f"(?:[0-9]+|{grouped('.' + gaps)}),[0-9]+|{grouped('.')}", ","),
+    ]
+
+
+def _amount(decimal: str) -> Rewrite:
+    def rewrite(dialect: Dialect, text: str) -> str:
+        unnamed = dialect.substitute(text, r"[a-z]\.", "")
+        digits = f"REPLACE({dialect.substitute(unnamed, f'[^0-9{decimal}]', '')}, ',', '.')"
+        sign = f"CASE WHEN {dialect.matches(text, _NEGATIVE)} THEN '-' ELSE '' END"
+        hundredths = f"CASE WHEN STRPOS({text}, '%') > 0 THEN 'e-2' ELSE '' END"
+        return f"({sign} || {digits} || {hundredths})"
+
+    return rewrite
+
+
+_NEGATIVE = ".*[-\u2212(].*"
+
+
 def holds_number(dialect: Dialect, plain: str, type: str, *, may_round: bool = False) -> str:
     """Whether a number of this type keeps every digit that was written."""
     as_float = dialect.safe_cast(plain, "FLOAT64")
@@ -160,7 +215,7 @@ _HALF_DAY = f"{_MONTH}:[0-5][0-9](?::[0-5][0-9])?[ \u202f]?(?i:[ap]m)"
 _CLOCK = f"(?:,?[ T](?:{_MINUTES}(?:{_SECONDS})?(?:{_ZONE})?|{_HALF_DAY}))?"
 _ISO_DATE = f"{_YEAR}-[0-9]{{2}}-[0-9]{{2}}"
 # Every notation that is not a user's own or on request matches only what this does.
-MAY_BE_TYPED = f"[+-]?[.]?[0-9].*|(?i:true|false|nan|[+-]?inf.*)|{_MONTH_NAME}[. ].*"
+MAY_BE_TYPED = f"[+-]?[.]?[0-9].*|{DASH_RUN}|(?i:true|false|nan|[+-]?inf.*)|{_MONTH_NAME}[. ].*"
 _TEMPLATES = {"dotted": "%d.%m.%Y", DAY_FIRST: "%d/%m/%Y", MONTH_FIRST: "%m/%d/%Y"}
 _TIMES = {
     "DATE": [("", "")],
@@ -181,6 +236,11 @@ def _clock(dialect: Dialect, time: str) -> str:
     ):
         timed = dialect.substitute(timed, pattern, replacement)
     return f"CASE WHEN ENDS_WITH(UPPER({time}), 'M') THEN CAST({parsed} AS STRING) ELSE {timed} END"
+
+
+def _to_microseconds(dialect: Dialect, text: str) -> str:
+    time = dialect.substitute(f"SUBSTR({text}, 12)", r"(\.[0-9]{6})[0-9]+", r"\1")
+    return f"(SUBSTR({text}, 1, 10) || ' ' || {_clock(dialect, time)})"
 
 
 def _dated(fields: str, order: str, month: str = "%m") -> Rewrite:
@@ -230,6 +290,11 @@ def _moments() -> list[Notation]:
         # No country writes the month first with dots.
         moment("dotted", rf"{_DAY}\.{_MONTH}\.{_YEAR}", {"": _dated(three, "321")}),
         moment(
+            "dotted and short",
+            rf"(?:0[1-9]|[12][0-9]|3[01])\.(?:0[1-9]|1[0-2])\.{_ANY_YEAR}",
+            {"": _dated(three, "321")},
+        ),
+        moment(
             "same day and month", f"(?:{same})(?:/{_ANY_YEAR}|-{_YEAR})", {"": _dated(three, "321")}
         ),
         moment("day first", parted(late, _MONTH), day_first),
@@ -248,6 +313,15 @@ def _moments() -> list[Notation]:
         Notation("time", f"{_MINUTES}{_SECONDS}|{_HALF_DAY}", ("TIME",), {"": _clock}),
         # Alone, 12:30 may as well be minutes and seconds, or a score.
         Notation("short time", _MINUTES, ("TIME",), {"": _clock}, TYPED, NOTHING),
+        # BigQuery keeps microseconds, and SQL Server writes tenths of them.
+        Notation(
+            "fine time",
+            rf"{_ISO_DATE}[ T][0-2][0-9]:[0-5][0-9]:[0-5][0-9]\.[0-9]{{7,9}}(?:{_ZONE})?",
+            MOMENTS,
+            {"": _to_microseconds},
+            DECLARED,
+            NOTHING,
+        ),
     ]
 
 
@@ -328,11 +402,13 @@ def notations_for(options: Load | None) -> dict[str, Notation]:
         Notation("encoded", anything, ("BYTES", "JSON", "GEOGRAPHY"), plain, is_on_request=True),
         *map(_formatted, options.date_format if options else ()),
         _formatted("%Y%m%d", is_on_request=True),
+        *(_amounts() if options and (options.columns or options.schema_file) else ()),
         Notation("whole", "", NUMBERS, plain),
         Notation("ISO date", "", MOMENTS, plain),
         *_numbers(options),
         *_moments(),
         Notation("bool", "(?i:true|false)", ("BOOL",), plain),
+        Notation(DASHES, DASH_RUN, (), plain, proves=NOTHING),
     ]
     by_name: dict[str, Notation] = {}
     for notation in listed:

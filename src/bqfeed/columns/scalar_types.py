@@ -1,19 +1,24 @@
 """The type of one scalar, from the sorts of value that were seen in it."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from bqfeed.columns.candidates import Candidate, Input
 from bqfeed.columns.conventions import MARKS, ORDERS, Conventions, Evidence
 from bqfeed.columns.conversion import INFERRED, MISSING, Path, Reading, Seen, Wanted
-from bqfeed.columns.notations import DECLARED, FRACTIONAL, MOMENTS, NUMBERS, TYPED, Notation
+from bqfeed.columns.notations import DASHES, DECLARED, FRACTIONAL, MOMENTS, NUMBERS, TYPED, Notation
 from bqfeed.columns.untyped import EMPTY, QUOTED
+from bqfeed.headers import is_label_name
 from bqfeed.remedies import Hint, Remedy, adding
 
 _WIDER = {"INT64": ("FLOAT64", "NUMERIC"), "FLOAT64": ("NUMERIC",), "NUMERIC": ("FLOAT64",)}
 # Under these marks the notation is a whole number with a thousands mark.
-_GROUPED = {("point or thousands", ","), ("comma or thousands", ".")}
+_GROUPED = {
+    (f"{kind}{name} or thousands", mark)
+    for kind in ("", "amount, ")
+    for name, mark in (("point", ","), ("comma", "."))
+}
 _FRACTIONS = {"point", "comma", "exponent", "point or thousands", "comma or thousands"}
 # What people and programs write where they have no value.
 _NO_VALUE = re.compile(
@@ -43,9 +48,12 @@ class ScalarTypes:
         evidence: Mapping[Input, Evidence],
         notations: Mapping[str, Notation],
         conventions: Conventions,
+        required: Collection[str],
         *,
         is_file: bool,
     ) -> None:
+        """`required` holds the keys of the columns that must have values."""
+        self._required = required
         self._evidence = evidence
         self._notations = notations
         self._conventions = conventions
@@ -75,11 +83,23 @@ class ScalarTypes:
             or (not convention and len(notation.rewrites) > 1)
         )
 
+    def _takes_dashes(self, candidate: Candidate, kind: Wanted) -> bool:
+        is_number = kind.type.removeprefix("BIG") in NUMBERS
+        return is_number and self._is_file and candidate.path[0] not in self._required
+
+    def has_only_dashes(self, candidate: Candidate) -> bool:
+        seens = (seen for input in candidate.offered for seen in self._seen(input, candidate))
+        return (
+            self._is_file and len(candidate.path) == 1 and {s.notation for s in seens} == {DASHES}
+        )
+
     def _misfits(self, input: Input, candidate: Candidate, kind: Wanted, proof: int) -> list[Seen]:
         convention = self._convention(input, candidate, kind.type)
+        nulls = {DASHES} if self._takes_dashes(candidate, kind) else set()
         return [
             seen
             for seen in self._seen(input, candidate)
+            if seen.notation not in nulls
             if not self._allows(seen, convention, proof)
             or not (
                 kind in seen.holders
@@ -94,8 +114,11 @@ class ScalarTypes:
             return EMPTY, dict.fromkeys(candidate.offered, Reading(Wanted(EMPTY)))
         proof = self._proof(seens)
         is_quoted = QUOTED in candidate.offered.values()
-        for kind in INFERRED:
+        is_label = self._is_file and is_label_name(candidate.name)
+        for kind in () if {seen.notation for seen in seens} == {DASHES} else INFERRED:
             if is_quoted and kind.type in ("BOOL", *NUMBERS):
+                continue
+            if is_label and kind.type != "INT64" and any(map(_is_dotted, seens)):
                 continue
             if kind.type == "INT64" and any(
                 self._has_fractions(input, candidate) for input in candidate.offered
@@ -106,7 +129,7 @@ class ScalarTypes:
         needs = [
             n.needs if (n := self._notations.get(seen.notation)) else DECLARED for seen in seens
         ]
-        self.is_firm &= is_quoted or DECLARED in needs
+        self.is_firm &= is_quoted or DECLARED in needs or (is_label and any(map(_is_dotted, seens)))
         return "STRING", dict.fromkeys(candidate.offered, Reading(Wanted("STRING")))
 
     def infer_strictly(self, candidate: Candidate) -> tuple[str, dict[Input, Reading]]:
@@ -181,6 +204,20 @@ class ScalarTypes:
             hint = "Correct it.", adding("If the column holds codes", columns={column: "STRING"})
         elif _NO_VALUE.fullmatch(example) and self._is_file:
             hint = "Correct it.", adding("If it means no value", null_values=[example])
+        elif is_label_name(candidate.name) and len(candidate.path) == 1 and _is_dotted(seen):
+            hint = [
+                adding("If 1.10 comes after 1.9", columns={column: "STRING"}),
+                adding("If it is a quantity", columns={column: "FLOAT64"}),
+            ]
+        elif re.search(r"\d", example) and re.search("[$€£¥%(]", example) and type in NUMBERS:
+            if not candidate.declared and len(candidate.path) == 1:
+                hint = (
+                    "Correct it.",
+                    adding(
+                        "To read money and percentages",
+                        columns={column: "FLOAT64" if type == "INT64" else type},
+                    ),
+                )
         message = f'Column "{column}" is {type}, which cannot hold "{{}}" as it is written.'
         reading = self._reading([input], candidate, kind, convention, proof, doubtful=True)
         label = "If the column is text from now on, and no query does sums or dates with it"
@@ -241,7 +278,7 @@ class ScalarTypes:
                 notations.append((name, under))
         if kind.type != "INT64":
             notations.sort(key=lambda entry: entry[0] == "whole")
-        return Reading(kind, tuple(notations))
+        return Reading(kind, tuple(notations), takes_dashes=self._takes_dashes(candidate, kind))
 
     def _note_ambiguity(self, input: Input, candidate: Candidate, reading: Reading) -> None:
         for seen, example in self._seen(input, candidate).items():
@@ -265,6 +302,10 @@ class ScalarTypes:
                     Unfit(input, message, hint, candidate.path, reading, example, False)
                 )
                 return
+
+
+def _is_dotted(seen: Seen) -> bool:
+    return seen.notation in ("point", "point or thousands", "points", "dotted and short")
 
 
 def _date_orders(example: str) -> list[Remedy]:

@@ -26,7 +26,9 @@ def excerpt(store: Store, feed: Feed, problem: Problem) -> list[tuple[int, str]]
     with suppress(Error, OSError, UnicodeError), closing(Scratch(0)) as scratch:
         if problem.line and (blob := store.stat(problem.path)):
             contents = Contents(store, blob, scratch, next(encodings, ""))
-            if not contents.head.startswith((b"PK\x03\x04", b"PAR1", b"Obj\x01")):
+            if not contents.head.startswith(
+                (b"PK\x03\x04", b"PAR1", b"Obj\x01", b"\xd0\xcf\x11\xe0")
+            ):
                 with contents.binary() as stream:
                     return _lines(
                         io.TextIOWrapper(stream, contents.encoding, "replace"), problem.line

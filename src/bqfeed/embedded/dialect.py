@@ -20,7 +20,7 @@ class DuckDialect(Dialect):
         quoted = "'" + value.replace("'", "''") + "'"
         return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in value else quoted
 
-    def text_list(self, values: Sequence[str]) -> str:
+    def text_list(self, values: Sequence[str | None]) -> str:
         # One literal is parsed far quicker than a literal for each value.
         return f"""from_json({self.text(msgspec.json.encode(values).decode())}, '["VARCHAR"]')"""
 

@@ -142,6 +142,8 @@ class Staging:
                 "field_delimiter": format.delimiter,
                 "skip_leading_rows": format.skip,
                 "allow_quoted_newlines": True,
+                "quote_character": format.quote,
+                "max_bad_records": format.ragged_rows,
             },
             "parquet": {"parquet_options": lists},
             "avro": {"use_avro_logical_types": True},

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bqfeed.ledger.records import Answer, LoadedFile, Part, Record, moment
 from bqfeed.ledger.table import LedgerTable
-from bqfeed.report import Outcome, StepResult
+from bqfeed.report import Outcome, StepResult, remarks
 
 _Told = Record[LoadedFile | Part | Answer]
 
@@ -20,7 +20,7 @@ def history(ledger: LedgerTable, feeds: Sequence[str], runs: int) -> list[StepRe
     dialect = ledger.warehouse.dialect
     wanted = "step != ''" + (f" AND feed IN ({dialect.texts(feeds)})" if feeds else "")
     # Most records are of files that loaded with nothing to tell, and most of each is detail.
-    notes = ", ".join(dialect.json_text("detail", key) for key in ("context", "rejected"))
+    notes = ", ".join(dialect.json_text("detail", key) for key in ("context", "rejected", "remark"))
     is_plain = f"kind = 'file' AND outcome = 'done' AND COALESCE({notes}) IS NULL"
     detail = f"CASE WHEN {is_plain} THEN '{{}}' ELSE detail END"
     rows = ledger.warehouse.select(f"""
@@ -57,7 +57,9 @@ def _result(records: list[_Told]) -> StepResult:
     if isinstance(first.facts, LoadedFile):
         result.target, result.files = first.target, len(records)
         result.rows = sum(record.rows for record in records)
-        result.rejected = sum(r.facts.rejected for r in records if isinstance(r.facts, LoadedFile))
+        files = {r.item: r.facts for r in records if isinstance(r.facts, LoadedFile)}
+        result.rejected = sum(facts.rejected for facts in files.values())
+        result.reason = remarks({path: facts.remark for path, facts in files.items()})
     else:
         result.target, result.values = first.facts.destination, first.facts.values
         result.rows, result.bytes = first.rows, first.facts.size or None

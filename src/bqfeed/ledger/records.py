@@ -45,6 +45,8 @@ class LoadedFile(Tried, frozen=True, kw_only=True):
     commit: int = 0
     label: str = ""
     rejected: int = 0
+    # What was said of how it was read, such as which totals were left out.
+    remark: str = ""
     # Whether it is held because its rows may have been in the table before bqfeed came.
     is_doubtful: bool = False
     # If it is held because it reads two ways: which question that is, and the other file in it.

@@ -9,15 +9,19 @@ from bqfeed.ledger.scope import Scope
 from bqfeed.patterns import Pattern, Values
 from bqfeed.ports import Blob
 from bqfeed.ranks import rank
+from bqfeed.reading.lake_folders import partition_values
 from bqfeed.spec.resolved import Step
 
 _MOST_AHEAD = 200
 
 
-def variables_of(pattern: Pattern, values: Values) -> str:
-    """As text that is the same for the same values, under any names."""
+def variables_of(pattern: Pattern, values: Values, path: str = "") -> str:
+    """As text that is the same for the same values, under any names. Folders like a=1 count."""
     own = {v.name: values[v.name] for v in pattern.variables if v.name in values}
-    return rank(own) if own else ""
+    folders = sorted(
+        f"{key}={value}" for key, value in partition_values(path).items() if key not in own
+    )
+    return "/".join([*[rank(own)] * bool(own), *folders])
 
 
 def content_items(blob: Blob, digest: str, variables: str) -> list[str]:
@@ -40,5 +44,5 @@ def contents_scope(step: Step, files: Iterable[tuple[Blob, Values]]) -> Scope:
         item
         for blob, values in (known if len(known) <= _MOST_AHEAD else ())
         if blob.digest and step.files
-        for item in content_items(blob, blob.digest, variables_of(step.files, values))
+        for item in content_items(blob, blob.digest, variables_of(step.files, values, blob.path))
     )

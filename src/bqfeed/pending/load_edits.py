@@ -11,9 +11,15 @@ from bqfeed.schema import Table
 from bqfeed.spec.resolved import Step
 
 # Without one of these, a file is read as it would be with it, or is held.
-_HINTS = ("encoding", "format", "delimiter", "date_format", "decimal", "thousands", "sheet")
+_HINTS = (
+    *("encoding", "format", "delimiter", "date_format", "decimal", "thousands"),
+    *("sheet", "section", "member", "widths"),
+)
 # While a file is held, a change of one of these is for that file.
-_REMEDIES = (*_HINTS, "header", "skip_rows", "skip_after_header", "skip_footer", "columns")
+_REMEDIES = (
+    *(*_HINTS, "header", "header_rows", "skip_rows", "skip_after_header", "skip_footer"),
+    *("totals", "quote", "escape", "columns"),
+)
 
 
 def changes_rows(run: Run, step: Step, old: Member, options: Mapping[str, Any]) -> bool:

@@ -54,7 +54,7 @@ def indexed(run: Run, step: Step) -> Iterator[Record[Facts]]:
             if record and record.rows:
                 blob, facts = blobs.get(path), record.facts
                 known = blob if blob and blob.version == facts.version else Blob(path, 0, "", 0)
-                variables = variables_of(pattern, values or {})
+                variables = variables_of(pattern, values or {}, path)
                 for new in content_records(target, path, known, facts.digest, variables):
                     yield replace(new, at=record.at)
 

@@ -232,6 +232,8 @@ class ArrowSource(Source):
 
 
 def _record(name: str, value: str, members: list[tuple[Field, str]]) -> tuple[Field, str]:
+    if not members:
+        return Field(name, EMPTY), DUCKDB.cast("NULL", "STRING")
     struct = DUCKDB.struct((field.name, sql) for field, sql in members)
     fields = tuple(field for field, _ in members)
     return Field(name, "STRUCT", fields=fields), f"CASE WHEN {value} IS NOT NULL THEN {struct} END"
@@ -243,11 +245,15 @@ def _is_written_as(type: pa.DataType, field: Field) -> bool:
         return False
     type = type.value_type if field.repeated else type
     members = list(type) if types.is_struct(type) else []
-    return len(members) == len(field.fields) and all(
-        written.name == member.name
-        and member.name.isascii()
-        and _is_written_as(written.type, member)
-        for written, member in zip(members, field.fields, strict=True)
+    return (
+        bool(members) == types.is_struct(type)
+        and len(members) == len(field.fields)
+        and all(
+            written.name == member.name
+            and member.name.isascii()
+            and _is_written_as(written.type, member)
+            for written, member in zip(members, field.fields, strict=True)
+        )
     )
 
 

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from msgspec import Struct
 
+from bqfeed.columns.untyped import TEXT
 from bqfeed.errors import Conflict, DataError, QueryError
+from bqfeed.headers import column_names
 from bqfeed.patterns import Value
 from bqfeed.ports import Blob, Store, Warehouse
 from bqfeed.reading.contents import Contents, Scratch
 from bqfeed.reading.formats import Opener
+from bqfeed.reading.lake_folders import Logs
 from bqfeed.reading.limits import MORE_MEMORY, Room
-from bqfeed.reading.scans import Opened, Readings, Scan, scans_of
+from bqfeed.reading.scans import Opened, Readings, Route, Scan, scans_of
 from bqfeed.remedies import adding
 from bqfeed.schema import Field, find
 from bqfeed.spec.models import Load
@@ -31,6 +34,8 @@ class File(Struct):
     # Text columns of bqfeed's own, to stage with each row.
     marks: Mapping[str, str] = {}
     after_line: int = 0
+    # The values of its key=value folders.
+    partition: Mapping[str, str | None] = {}
 
 
 class Batch:
@@ -49,6 +54,7 @@ class Batch:
         self.options = options
         self._store = store
         self.warehouse = warehouse
+        self._logs = Logs(store)
         self._scratch = Scratch(warehouse.scratch_bytes)
         # By the file's number. Those in `entries` are still to be loaded.
         self.entries: dict[int, Opened] = {}
@@ -73,14 +79,14 @@ class Batch:
                     self.entries[number] = entry = Opened(
                         number, opener.open(unopened()), file.marks
                     )
-                    self._prepare(entry, file)
+                    self._prepare(entry, file, known)
                     # Those of many files would fill the memory.
                     entry.source.contents.forget_head()
 
     def _contents(self) -> Iterator[Callable[[], Contents]]:
         def contents(file: File) -> Callable[[], Contents]:
-            encoding, longest = self.options.encoding, self._room.record_characters
-            return lambda: Contents(self._store, file.blob, self._scratch, encoding, longest)
+            reading = self.options.encoding, self._room.record_characters, self.options.member
+            return lambda: Contents(self._store, file.blob, self._scratch, *reading)
 
         if self._scratch.share is None:
             yield from map(contents, self._files)
@@ -97,7 +103,7 @@ class Batch:
                     for file in files
                 ]
 
-    def _prepare(self, entry: Opened, file: File) -> None:
+    def _prepare(self, entry: Opened, file: File, known: tuple[Field, ...]) -> None:
         source = entry.source
         self._check_width(entry)
         for name, value in file.path_columns.items():
@@ -110,15 +116,23 @@ class Batch:
             if isinstance(value, dt.datetime):
                 type = "TIMESTAMP" if value.tzinfo else "DATETIME"
             entry.constants[Field(name, type)] = str(value)
+        if source.contents.head.startswith(b"PAR1") and not self.options.format:
+            self._logs.check(file.blob.path)
         if self._in_place:
             return
+        is_closed = known and self.options.on_schema_change == "fail"
+        for name, text in zip(
+            column_names(file.partition, self.options.rename), file.partition.values(), strict=True
+        ):
+            if not find(entry.fields, name) and (find(known, name) or not is_closed):
+                entry.constants[Field(name, TEXT)] = text
         if file.after_line:
             source.after_line, source.layout = file.after_line, None
         elif (
             source.contents.is_large and not self.options.withholds and (direct := source.direct())
         ):
             entry.raw = self.warehouse.stage_file(file.blob, *direct)
-        if not (entry.raw or source.layout):
+        if entry.route is Route.CAREFUL:
             self._examine(entry)
 
     def _examine(self, entry: Opened) -> None:
@@ -168,18 +182,20 @@ class Batch:
             self.set_aside(entry.number, entry.source.faults(are_all=True))
         return not faulty
 
-    def read_carefully(self, entry: Opened) -> None:
+    def demote(self, entry: Opened) -> None:
         """Give up the quick or direct route for this file."""
         entry.raw = entry.evidence = None
         self.examine([entry])
         entry.source.layout = None
 
-    def examine(self, entries: Iterable[Opened]) -> None:
-        """Settle the columns of files that were judged by their first rows."""
+    def examine(self, entries: Sequence[Opened]) -> bool:
+        """Settle the columns of files that were judged by their first rows. True if any change."""
+        before = [entry.fields for entry in entries]
         for entry in entries:
-            if not entry.raw:
+            if entry.route is not Route.DIRECT and entry.number in self.entries:
                 with self.setting_aside(entry.number):
                     self._examine(entry)
+        return [entry.fields for entry in entries if entry.number in self.entries] != before
 
     def scans(self, entries: Sequence[Opened], readings: Readings | None = None) -> list[Scan]:
         return scans_of(entries, self.warehouse, self._scratch, readings)

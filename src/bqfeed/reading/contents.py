@@ -15,15 +15,18 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, TextIO
+from typing import IO, TYPE_CHECKING, TextIO, TypeVar, cast
 
 from bqfeed.errors import DataError
 from bqfeed.ports import Blob, Store
 from bqfeed.reading import limits
+from bqfeed.reading.zip_members import choose_member
 from bqfeed.remedies import Hint, adding
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
+
+T = TypeVar("T")
 
 HEAD_BYTES = 1 << 16
 _BYTE_ORDER_MARKS = {
@@ -33,7 +36,6 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_DATA_NAME = re.compile(r"\.(csv|tsv|json|jsonl|ndjson|parquet|avro|xlsx)$", re.IGNORECASE)
 
 
 class _TooLarge(Exception):
@@ -50,6 +52,7 @@ class Scratch:
         self._folder: Path | None = None
         self._copies: dict[object, tuple[Path, int]] = {}
         self._lock = threading.Lock()
+        self._latest: tuple[object, object] | None = None
 
     def copy(self, key: object, write: Callable[[IO[bytes]], None]) -> Path:
         with self._lock:
@@ -70,7 +73,15 @@ class Scratch:
                 self._copies.pop(next(iter(self._copies)))[0].unlink()
         return path
 
+    def remembered(self, key: object, make: Callable[[], T]) -> T:
+        """Something large that is made from a file. Only the latest is kept."""
+        if not self._latest or self._latest[0] != key:
+            self._latest = None
+            self._latest = key, make()
+        return cast(T, self._latest[1])
+
     def close(self) -> None:
+        self._latest = None
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -83,8 +94,9 @@ class Contents:
         scratch: Scratch,
         encoding: str,
         longest: int = limits.RECORD_CHARACTERS,
+        member: str = "",
     ) -> None:
-        """`longest` is how many characters a record may have."""
+        """`longest` is how many characters a record may have. `member` chooses in a zip."""
         self.blob, self.longest = blob, longest
         # The name of what is inside, whose extension hints at the format.
         self.name = blob.path
@@ -95,12 +107,34 @@ class Contents:
         self.room_taken = blob.size
         if self.head.startswith(b"\x1f\x8b"):
             self.archive, self.name = "gzip", re.sub(r"(?i)\.gz(ip)?$", "", blob.path)
-        elif self.head.startswith(b"PK\x03\x04") and (member := self._zip_member()):
-            self.archive, self.name = "zip", member
+        elif self.head.startswith(b"PK\x03\x04") and (inner := self._zip_member(member)):
+            self.archive, self.name = "zip", inner
         if self.archive:
             self.forget_head()
         marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if self.head.startswith(mark))
-        self.encoding = next(marked, codecs.lookup(encoding or "utf-8").name)
+        self.encoding = next(marked, "") or self._unless_utf8(
+            codecs.lookup(encoding or "utf-8").name
+        )
+
+    def _unless_utf8(self, named: str) -> str:
+        """A legacy encoding takes any bytes, so it would garble a supplier's later UTF-8 unseen."""
+        if named.startswith("utf"):
+            return named
+        with self.binary() as stream:
+            chunks = iter(lambda: stream.read(1 << 20), b"")
+            start = next((chunk for chunk in chunks if not chunk.isascii()), b"") + stream.read(3)
+        try:
+            text = codecs.getincrementaldecoder("utf-8")().decode(start)
+        except UnicodeError:
+            return named
+        # A few characters of Chinese or Japanese can be valid UTF-8 by chance.
+        is_double_byte = len(start.decode(named, "replace")) < len(start)
+        return (
+            "utf-8" if max(text, default="") >= ("\u0800" if is_double_byte else "\x80") else named
+        )
+
+    def remembered(self, make: Callable[[], T]) -> T:
+        return self._scratch.remembered(self.blob, make)
 
     @property
     def is_utf8(self) -> bool:
@@ -136,22 +170,13 @@ class Contents:
 
         return self._scratch.copy(self.blob, download)
 
-    def _zip_member(self) -> str:
+    def _zip_member(self, wanted: str) -> str:
         """The one data file in a zip, or nothing if the zip is a workbook."""
         with self._reporting_damage(), self._stored() as stream, zipfile.ZipFile(stream) as archive:
             entries = archive.infolist()
         if sum(entry.file_size for entry in entries) > self._most_bytes:
             raise self._too_expansive()
-        names = [e.filename for e in entries if not re.search(r"(^|/)(\.|__MACOSX)|/$", e.filename)]
-        if "[Content_Types].xml" in names:
-            return ""
-        names = [name for name in names if _DATA_NAME.search(name)] or names
-        if len(names) != 1:
-            listed = f": {', '.join(names[:5])}" if names else ""
-            raise self.error(
-                f"The zip holds {len(names)} data files{listed}.", "Put one in each zip."
-            )
-        return names[0]
+        return choose_member([entry.filename for entry in entries], wanted, self.error)
 
     @property
     def _most_bytes(self) -> int:
@@ -223,8 +248,21 @@ class Contents:
             f"The text is not valid {self.encoding.removesuffix('-sig')}.", hint, line
         )
 
-    def on_disk(self, *, as_text: bool) -> Path | None:
+    def on_disk(self, *, as_text: bool, up_to: int = 0) -> Path | None:
         """The plain bytes, as UTF-8 if they are text. None if there is no room for them."""
+        whole = self._whole_on_disk(as_text=as_text)
+        if not (whole and up_to):
+            return whole
+        with whole.open("rb") as source:
+
+            def write(file: IO[bytes]) -> None:
+                shutil.copyfileobj(source, file, 1 << 20)
+                file.truncate(up_to)
+
+            self.room_taken = self.blob.size + whole.stat().st_size * (1 + bool(self.archive))
+            return self._scratch.copy((self.blob, up_to), write)
+
+    def _whole_on_disk(self, *, as_text: bool) -> Path | None:
         if self.is_large:
             return None
         recode = as_text and not self.is_utf8

@@ -1,32 +1,33 @@
-"""Delimited text."""
+"""Delimited text, and the routes that are open to it."""
 
 import copy
-import csv
+import io
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 from bqfeed.dialect import Dialect
 from bqfeed.embedded.dialect import DUCKDB
+from bqfeed.errors import DataError
 from bqfeed.ports import FileFormat
-from bqfeed.reading import limits
+from bqfeed.reading import csv_checks, limits, non_tables
 from bqfeed.reading.contents import HEAD_BYTES, Contents
-from bqfeed.reading.grid import HEAD_ROWS, TOTAL, Row
 from bqfeed.reading.grid_source import GridSource
+from bqfeed.reading.layout.body import TOTAL
+from bqfeed.reading.layout.cells import Row
+from bqfeed.reading.layout.tables import HEAD_ROWS, Ends
 from bqfeed.reading.source import path_list
+from bqfeed.reading.splitting import Splitter, find_delimiter
 from bqfeed.remedies import adding
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load
 
-# Where two fit a file equally well the earlier wins, since it is rarer inside values.
-_DELIMITERS = "\t;,|"
 _QUICK_LINE_BYTES = 1 << 20
 _CHUNK_BYTES = _QUICK_LINE_BYTES // 8
-
-csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_CHARACTERS))
+_TAIL_BYTES = 8 << 10
 
 
 class CsvSource(GridSource):
@@ -36,180 +37,196 @@ class CsvSource(GridSource):
         super().__init__(contents, options)
         if not contents.head and not contents.archive:
             raise self.error("The file is empty.", "A file with no rows still needs its header.")
-        self.delimiter = options.delimiter or (
-            "\t" if options.format == "tsv" else self._find_delimiter()
-        )
-        # Where a comma is the decimal mark, programs part their fields with something else.
-        self.usual_decimal = "." if self.delimiter == "," else ""
-        head = self.head_of(self.rows())
-        if any("\0" in row.raw for row in head[:1]):
+        self._top = self._first_lines()
+        if "\0" in "".join(self._top[:1]):
             hint = [adding("If it is UTF-16", encoding="utf-16-le")]
             raise self.error("The file is not text: it holds zero bytes.", hint, 1)
-        self.settle(head, known)
-        above = head[: self.grid.above]
-        self._first_line = head[0].raw.encode() if len(above) == 1 and contents.is_utf8 else b""
-        self._ending = head[0].raw[len(head[0].raw.rstrip("\r\n")) :] or "\n"
-        # Engines take the first line's end for all, and skip lines without minding quotes.
-        self._is_skippable = all(
-            re.fullmatch(f"[^\r\n]*(?:{self._ending})?", row.raw) and row.raw.count('"') % 2 == 0
-            for row in above or head[:1]
-        )
-        self._has_blank_above = not all(any(row.cells) for row in above)
+        self._splitter = Splitter(self._delimiter(known), options)
+        self.delimiter = self._splitter.delimiter
+        # Where a comma is the decimal mark, programs part their fields with something else.
+        self.usual_decimal = "." if self.delimiter == "," else ""
+        self.settle(known)
+        self._check_single_quotes()
+        first = self._top[0]
+        self._ending = first[len(first.rstrip("\r\n")) :] or "\n"
+        is_first = self.grid.table.last_line_above == 1 and contents.is_utf8
+        self._first_line = first.encode() if is_first and first.endswith("\n") else b""
         edge = f"[{re.escape(self.delimiter)}\r\n]"
-        self._is_padded = any(re.search(f"^ |{edge} | {edge}", row.raw) for row in head)
-        self._choose_route()
+        self._is_padded = bool(re.search(f"^ |{edge} | {edge}", "".join(self._top)))
+        self._ends: Ends | None = None
+        if self._splitter.is_usual and (path := contents.on_disk(as_text=True)):
+            with path.open("rb") as file:
+                self._choose_route(self._find_ends(file), path)
+        # Those of many files would fill the memory.
+        self._top = self._top[: self.grid.table.last_line_above + 20]
 
-    def twin(self, contents: Contents) -> "CsvSource | None":
-        if not (
-            self._first_line and contents.is_utf8 and contents.head.startswith(self._first_line)
-        ):
-            return None
-        if not self._first_line.endswith(b"\n") or self.options.skip_after_header is not None:
-            return None
-        twin = copy.copy(self)
-        twin.contents, twin.rejected, twin.after_line = contents, {}, 0
-        twin._choose_route()
-        return twin
-
-    def _find_delimiter(self) -> str:
-        start = self.options.skip_rows or 0
+    def _first_lines(self) -> list[str]:
         lines, size = [], 0
-        for line in islice(self.contents.lines(), start, start + HEAD_ROWS):
+        for line in islice(self.contents.lines(), (self.options.skip_rows or 0) + HEAD_ROWS):
             lines.append(line)
             if (size := size + len(line)) > limits.CHUNK_CHARACTERS:
                 break
-        if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):
-            return declared[1]
+        return lines
 
-        def evenness(delimiter: str) -> int:
-            widths: list[int] = []
-            with suppress(csv.Error):
-                widths += (len(row) for row in csv.reader(lines, delimiter=delimiter) if row)
-            counts = Counter(width for width in widths if width > 1).most_common(1)
-            if not counts:
-                return 0
-            ((width, count),) = counts
-            if widths[0] == 1 and delimiter == self.options.decimal:
-                return 0
-            if widths[0] == width:
-                return count + 2
-            # Title lines may stand above, but most of what follows them must fit.
-            lower = widths[len(widths) // 2 :]
-            return count if lower.count(width) * 2 > len(lower) else 0
-
-        best = max(_DELIMITERS, key=evenness)
+    def _delimiter(self, known: tuple[Field, ...]) -> str:
+        options = self.options
+        if options.delimiter or options.format == "tsv" or options.widths:
+            return options.delimiter or "\t"
+        lines = self._top[options.skip_rows or 0 :]
+        non_tables.check_language(lines, self.contents)
+        found = find_delimiter(lines, options)
+        first = next((line for line in lines if line.strip()), "")
+        if not (found and found in first) and options.header is None and len(known) != 1:
+            non_tables.check_undelimited(lines, found, self.contents)
         # A file of one column gets a delimiter that it does not use.
-        return best if evenness(best) else ";" if self.options.decimal == "," else ","
+        return found or (";" if options.decimal == "," else ",")
+
+    def _check_single_quotes(self) -> None:
+        headers = self.shape.headers
+        if self.options.quote is None and all(re.fullmatch("'.+'", name) for name in headers):
+            ways = adding("To take them off", quote="'"), adding("To keep them", quote='"')
+            raise self.error("Its names are in single quotes.", ways, self.grid.table.line)
+
+    def twin(self, contents: Contents) -> "CsvSource | None":
+        """For a file with the same header, whose first and last rows are ordinary."""
+        head, options = contents.head, self.options
+        if not (self._first_line and contents.is_utf8 and head.startswith(self._first_line)):
+            return None
+        is_cut = options.skip_footer or options.section
+        if is_cut or not self._splitter.is_usual or not self.shape.sample:
+            return None
+        if not (path := contents.on_disk(as_text=True)):
+            return None
+        start = len(self._first_line)
+        tail = head[start:]
+        if len(head) == HEAD_BYTES:
+            with path.open("rb") as file:
+                tail = _last_bytes(file, _TAIL_BYTES)
+        for line in head[start : head.find(b"\n", start)], tail[tail.rfind(b"\n", 0, -2) + 1 :]:
+            if not self.shape.is_ordinary(self._splitter.cells(line.decode(errors="replace"))):
+                return None
+        twin = copy.copy(self)
+        twin.contents, twin.rejected, twin.after_line = contents, {}, 0
+        twin.grid = self.grid.like(twin.rows, twin.error)
+        twin._choose_route(Ends(1, [], twin.grid.left_out), path)
+        return twin
 
     def rows(self) -> Iterator[Row]:
-        taken: list[str] = []
-        line = 1
-        mark = re.escape(self.delimiter)
-        spaced_quotes = re.compile(rf'(?:^|(?<={mark})) *("(?:[^"]|"")*+") *(?={mark}|\r|$)')
+        return self._splitter.rows(self.contents.lines(), self.contents)
 
-        def lines() -> Iterator[str]:
-            size = 0
-            for text in self.contents.lines():
-                size = size + len(text) if taken else len(text)
-                if size > self.contents.longest:
-                    raise self.contents.too_long(line)
-                taken.append(text)
-                yield spaced_quotes.sub(r"\1", text) if '" ' in text and len(taken) == 1 else text
+    def fit(self, row: Row) -> list[str] | None:
+        if row.raw.count("\n") > 1 and self.options.quote is None:
+            for at, pattern in self._swallowing.items():
+                if re.fullmatch(pattern, row.cell(at)):
+                    ways = (
+                        adding("If the file quotes nothing", quote=""),
+                        adding("If those lines are one value", quote='"'),
+                    )
+                    message = "A quote here makes one value of lines that look like whole rows."
+                    raise self.error(message, ways, row.line)
+        return super().fit(row)
 
-        spaces = self.delimiter != " "
-        reader = csv.reader(lines(), delimiter=self.delimiter, strict=True, skipinitialspace=spaces)
-        while True:
-            try:
-                cells = next(reader, None)
-            except csv.Error as error:
-                self._pass_over_bad_quote(error, line, taken)
-                cells = []
-            if cells is None:
-                return
-            raw = "".join(taken)
-            if " " in raw:
-                # Quotes keep the spaces inside them.
-                cells = [
-                    c if c == c.strip(" ") or (c.strip(" ") and _quoted(c) in raw) else c.strip(" ")
-                    for c in cells
-                ]
-            yield Row(line, cells, raw)
-            line += len(taken)
-            taken.clear()
+    @cached_property
+    def _swallowing(self) -> dict[int, str]:
+        return csv_checks.swallowing(self.shape, self.delimiter)
 
-    def _pass_over_bad_quote(self, error: csv.Error, line: int, taken: list[str]) -> None:
-        if line <= (self.options.skip_rows or 0) or line in self.rejected:
-            return
-        unclosed = "end of data" in str(error)
-        message = (
-            "A quote is opened and never closed." if unclosed else "Text follows a closing quote."
+    def _find_ends(self, file: IO[bytes] | None) -> Ends | None:
+        """`file` has its plain bytes, if their end can be reached."""
+        ends = self.grid.ends(self._tail(file) if file and not self.grid.is_whole else None)
+        above = self._top[: max(ends.lines_above, 1)] if ends else []
+        # Engines take the first line's end for all, and get lost in quotes that are out of place.
+        quote, mark = re.escape(self._splitter.quote), re.escape(self.delimiter)
+        field = (
+            f"[^{quote}{mark}\r\n]*+"
+            + f"|{quote}(?:[^{quote}\r\n]|{quote}{{2}})*+{quote}" * bool(quote)
         )
-        problem = self.error(
-            message, 'Inside a quoted value, write a quote twice: "6"" nail".', line
-        )
-        if len(taken) > 1:  # it may have swallowed good rows
-            raise problem from error
-        self.reject(line, problem, taken[0])
+        sound = f"(?:{field})(?:{mark}(?:{field}))*(?:{self._ending})?"
+        is_skippable = all(re.fullmatch(sound, line) for line in above)
+        return ends if ends and is_skippable and len(above) >= ends.lines_above else None
 
-    def _choose_route(self) -> None:
-        self.layout, self._has_spaces = None, False
-        plain = self._is_skippable and not self.options.skip_footer and self.delimiter.isascii()
-        if plain and self.delimiter != " " and not self.rejected and (path := self.on_disk()):
-            if self._is_plain_throughout(path):
-                shape = self.delimiter, self._ending, self.grid.above, self._has_spaces
-                self.layout = (*shape, *self.grid.headers)
+    def _tail(self, file: IO[bytes]) -> list[Row]:
+        """Its last rows, with no true line numbers. None of them, if they cannot be made out."""
+        size = _TAIL_BYTES + 8 * max(map(len, self._top)) + 400 * (self.options.skip_footer or 0)
+        text = _last_bytes(file, size).decode(errors="surrogateescape")
+        lines = list(io.StringIO(text, newline=""))[1:]
+        # A line that is followed by an even number of quotes does not start inside any.
+        quote, start = self._splitter.quote or "\n\n", 0
+        quotes = sum(line.count(quote) for line in lines)
+        while quotes % 2 and start < len(lines) // 2:
+            quotes, start = quotes - lines[start].count(quote), start + 1
+        padding = ["\n"] * (self.options.skip_rows or 0)
+        try:
+            rows = self._splitter.rows(
+                [*padding, *lines[start * (quotes % 2 == 0) :]], self.contents
+            )
+            return [row._replace(line=0) for row in rows]
+        except DataError:
+            return []
+
+    def _choose_route(self, ends: Ends | None, path: Path) -> None:
+        self.layout, self._ends = None, ends
+        self._has_spaces = self._has_quotes = False
+        self._footer_start = _start_of(ends.footer, path) if ends and ends.footer else 0
+        if ends and self._is_plain_throughout(path) and self.on_disk():
+            self.grid.left_out = ends.left_out
+            odd = tuple(self._odd_rows(DUCKDB, ends, has_quotes=self._has_quotes))
+            shape = self.delimiter, self._ending, ends.lines_above, self._has_spaces, odd
+            self.layout = (*shape, *self.shape.witnesses[:4], *self.shape.headers)
+
+    def on_disk(self) -> Path | None:
+        return self.contents.on_disk(as_text=True, up_to=self._footer_start)
+
+    def _odd_rows(self, dialect: Dialect, ends: Ends, *, has_quotes: bool) -> Iterator[str]:
+        # A report with subtotals has one at its start or its end.
+        if ends.left_out[TOTAL]:
+            yield from csv_checks.has_total(dialect, self.shape)
+        if has_quotes and self.options.quote is None:
+            yield from csv_checks.has_swallowed(dialect, self.shape, self.delimiter)
 
     def _is_plain_throughout(self, path: Path) -> bool:
         """DuckDB can silently drop a row that outgrows its buffer, so none may come near that."""
         if len(self.contents.head) < HEAD_BYTES and self.contents.is_utf8:
-            return self._is_plain(self.contents.head, True)
+            return self._is_plain(self.contents.head)
         quotes = chunks_inside_quotes = 0
+        quote = self._splitter.quote.encode()
         with path.open("rb") as file:
             while chunk := file.read(_CHUNK_BYTES):
                 rest = file.readline(_CHUNK_BYTES)
                 chunk += rest
-                quotes += chunk.count(b'"') if b'"' in chunk else 0
+                quotes += chunk.count(quote) if quote and quote in chunk else 0
                 chunks_inside_quotes = chunks_inside_quotes + 1 if quotes % 2 else 0
-                is_last = len(file.peek(4096)) < 4096
                 if (
                     len(rest) == _CHUNK_BYTES
                     or chunks_inside_quotes > 2
-                    or not self._is_plain(chunk, is_last)
+                    or not self._is_plain(chunk)
                 ):
                     return False
         return True
 
-    def _is_plain(self, chunk: bytes, is_last: bool) -> bool:
+    def _is_plain(self, chunk: bytes) -> bool:
         """The engine does not tell which values were quoted, so no space may lie by a quote."""
         self._has_spaces |= b" " in chunk
-        if is_last and self._may_end_in_total(chunk):
-            return False
-        if b'"' not in chunk or (b'" ' not in chunk and b' "' not in chunk):
+        quote = self._splitter.quote
+        if not quote or quote.encode() not in chunk:
+            return True
+        self._has_quotes = True
+        if f"{quote} ".encode() not in chunk and f" {quote}".encode() not in chunk:
             return True
         edge = f"[{re.escape(self.delimiter)}\r\n]"
         spaced = (
             rf'"(?:(?:(?<={edge}")|(?<=^")) | +(?:{edge}|"[^"]|$)|(?<='
             rf' ")(?:{edge}|$)|(?<=(?:{edge}| ) ")|(?<=^ "))'
         )
-        return not re.search(spaced.encode(), chunk)
-
-    def _may_end_in_total(self, tail: bytes) -> bool:
-        bare = f'{self.delimiter}" \r\n'
-        last = (
-            tail[-4096:]
-            .decode(errors="replace")
-            .rstrip(bare)
-            .replace("\r", "\n")
-            .rpartition("\n")[2]
-        )
-        return self.options.skip_footer is None and TOTAL.match(last.lstrip(bare)) is not None
+        return not re.search(spaced.replace('"', re.escape(quote)).encode(), chunk)
 
     def quick(self, paths: Sequence[Path], strict: Collection[int]) -> str:
+        assert self._ends
         columns = DUCKDB.struct((f"c{i}", "'VARCHAR'") for i in range(len(self.fields)))
         buffer = _QUICK_LINE_BYTES * (4 if len(paths) == 1 else 2)
+        quote = DUCKDB.text(self._splitter.quote)
         scan = f"""read_csv({path_list(paths)}, columns = {columns}, auto_detect = false,
-            header = false, skip = {self.grid.above}, delim = {DUCKDB.text(self.delimiter)},
-            quote = '"', escape = '"', strict_mode = true,
+            header = false, skip = {self._ends.lines_above}, delim = {DUCKDB.text(self.delimiter)},
+            quote = {quote}, escape = {quote}, strict_mode = true,
             compression = 'none', hive_partitioning = false,
             max_line_size = {_QUICK_LINE_BYTES}, buffer_size = {buffer})"""
         trimmed = (
@@ -221,52 +238,78 @@ class CsvSource(GridSource):
             for i in range(len(self.fields))
         )
         rows = f"(SELECT {', '.join(trimmed)}, file_index FROM {scan})"
-        return self._without_blank_rows(DUCKDB, rows, "file_index")
+        odd = self._odd_rows(DUCKDB, self._ends, has_quotes=self._has_quotes)
+        return self._data(DUCKDB, rows, list(odd), "file_index")
 
     def direct(self) -> tuple[FileFormat, tuple[Field, ...]] | None:
-        contents = self.contents
-        marked = contents.encoding == "utf-8-sig" and not self.grid.above
-        awkward = (
-            self._has_blank_above or self.options.skip_footer or self.delimiter == " " or marked
-        )
-        if awkward or not (self._is_skippable and contents.is_utf8 and self.delimiter.isascii()):
+        contents, width = self.contents, len(self.fields)
+        if not (self._splitter.is_usual and contents.is_utf8) or contents.archive == "zip":
             return None
-        if contents.archive == "zip":
-            return None
-        if not contents.archive:
+        if not self._ends and contents.archive:
+            self._ends = self._find_ends(None)
+        elif not self._ends:
             with contents.seekable() as stream:
-                stream.seek(max(0, contents.blob.size - 4096))
-                if self._may_end_in_total(stream.read()):
-                    return None
-        format = FileFormat("csv", self.delimiter, self.grid.above, gzip=bool(contents.archive))
-        return format, tuple(Field(f"c{i}", "STRING") for i in range(len(self.fields)))
+                self._ends = self._find_ends(stream)
+        if not (ends := self._ends) or (contents.encoding == "utf-8-sig" and not ends.lines_above):
+            return None
+        # The footer is told by its values, which must therefore not be those of a row of data.
+        is_footer_alike = self.options.skip_footer and any(map(self.shape.takes, ends.footer))
+        if is_footer_alike or not all(line.strip() for line in self._top[: ends.lines_above]):
+            return None
+        self.grid.left_out = ends.left_out
+        format = FileFormat(
+            "csv",
+            self.delimiter,
+            ends.lines_above,
+            gzip=bool(contents.archive),
+            quote=self._splitter.quote,
+            ragged_rows=sum(len(row.cells) != width for row in ends.footer),
+        )
+        return format, tuple(Field(f"c{i}", "STRING") for i in range(width))
+
+    def in_place(self) -> FileFormat | None:
+        format = super().in_place()
+        is_plain = self._ends and not self._ends.footer and self._splitter.quote == '"'
+        return format if is_plain else None
 
     def from_direct(self, dialect: Dialect, table: str) -> str:
+        assert self._ends
+        width, odd = len(self.fields), list(self._odd_rows(dialect, self._ends, has_quotes=True))
+        if self.contents.archive and self.options.skip_footer is None:  # its end was not seen
+            odd += (*csv_checks.has_total(dialect, self.shape), *csv_checks.has_gaps(self.shape))
+        footer = [
+            csv_checks.is_row(dialect, r, width) for r in self._ends.footer if len(r.cells) == width
+        ]
         # The warehouse puts U+FFFD for bytes that do not decode, and forgets what was quoted.
         doubtful = "(?s) .*|.* |.*\ufffd.*"
-        if self.options.skip_footer is None and self.contents.archive:
-            doubtful += f"|(?i:{TOTAL.pattern})"
         columns = (
             f"CASE WHEN {dialect.matches(f'c{i}', doubtful)} THEN ERROR('doubtful text')"
             f" ELSE NULLIF(c{i}, '') END AS c{i}"
-            for i in range(len(self.fields))
+            for i in range(width)
         )
-        return self._without_blank_rows(dialect, f"(SELECT {', '.join(columns)} FROM {table})")
+        wanted = f" WHERE NOT (({') OR ('.join(footer)}))" if footer else ""
+        return self._data(dialect, f"(SELECT {', '.join(columns)} FROM {table}{wanted})", odd)
 
-    def _without_blank_rows(self, dialect: Dialect, rows: str, *kept: str) -> str:
-        names = [f"c{i}" for i in range(len(self.fields))]
+    def _data(self, dialect: Dialect, rows: str, odd: Sequence[str], *kept: str) -> str:
+        names = (f"c{i}" for i in range(len(self.fields)))
         columns = [f"{self.without_null_words(dialect, name)} AS {name}" for name in names]
-        wanted = f"COALESCE({', '.join(names)}) IS NOT NULL"
-        if len(names) > 1 and any(self.grid.headers):
-            named = [
-                (name, text) for name, text in zip(names, self.grid.headers, strict=True) if text
-            ]
-            repeat = " AND ".join(f"{name} = {dialect.text(text)}" for name, text in named[:2])
-            # One comparison settles nearly every row.
-            wanted = f"""CASE WHEN {named[0][0]} != {dialect.text(named[0][1])} THEN TRUE
-                WHEN {repeat} THEN ERROR('repeated header') ELSE {wanted} END"""
+        wanted = csv_checks.is_data(dialect, self.shape, odd, self.options.null_values)
         return f"SELECT {', '.join([*columns, *kept])} FROM {rows} WHERE {wanted}"
 
 
-def _quoted(cell: str) -> str:
-    return '"' + cell.replace('"', '""') + '"'
+def _last_bytes(file: IO[bytes], most: int) -> bytes:
+    file.seek(max(0, file.seek(0, io.SEEK_END) - most))
+    return file.read()
+
+
+def _start_of(footer: Sequence[Row], path: Path) -> int:
+    """In bytes. Blank lines may stand between its rows, and after them."""
+    raws = [row.raw.encode(errors="surrogateescape") for row in footer]
+    with path.open("rb") as file:
+        tail = _last_bytes(file, 2 * sum(map(len, raws)) + HEAD_BYTES)
+        at = len(tail)
+        for raw in reversed(raws):
+            at = tail.rfind(raw, 0, at)
+            if at < 0:
+                return 0
+        return file.tell() - len(tail) + at

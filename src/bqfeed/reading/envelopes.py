@@ -3,13 +3,15 @@
 import base64
 import datetime as dt
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from bqfeed.columns.own import CHANGED_AT, DELETED, ORDER, UNCHANGED
+from bqfeed.columns.untyped import TEXT
 from bqfeed.embedded.engine import Engine
 from bqfeed.headers import key_of
 from bqfeed.ports import FileFormat
@@ -40,6 +42,8 @@ class Unwrapped(NamedTuple):
     position: list[Any]
     at: dt.datetime | str
     is_delete: bool = False
+    # The columns that its schema calls decimals.
+    decimals: Collection[str] = ()
 
 
 class EnvelopeSource(JsonSource):
@@ -55,9 +59,25 @@ class EnvelopeSource(JsonSource):
         self.unit = "row" if self._is_avro else "line"
         self._keys = {key_of(name) for name in options.primary_key}
         self._renamed = {key_of(old): key_of(new) for old, new in options.rename.items()}
+        # By name: whether NUMERIC holds each value of a column that is declared a decimal.
+        self._exact: dict[str, bool] = {}
         super().__init__(contents, options, known, engine)
         self.examine(engine)
         self.layout = None
+        self.fields = tuple(
+            replace(field, type="NUMERIC")
+            if self._exact.get(key) and field.type_text == TEXT
+            else field
+            for key, field in zip(self._shape, self.fields, strict=True)
+        )
+
+    def careful(self, engine: Engine) -> Iterator[str]:
+        exact = (f"c{at}" for at, field in enumerate(self.fields) if field.type == "NUMERIC")
+        casts = ", ".join(f"{engine.dialect.cast(name, 'NUMERIC')} AS {name}" for name in exact)
+        return (
+            f"SELECT * REPLACE ({casts}) FROM ({rows})" if casts else rows
+            for rows in super().careful(engine)
+        )
 
     def direct(self) -> tuple[FileFormat, tuple[Field, ...]] | None:
         return None
@@ -109,9 +129,10 @@ class EnvelopeSource(JsonSource):
                 yield from ((line, text) for text in texts)
 
     def _debezium(self, event: Event | None) -> Iterator[Unwrapped]:
-        decoders = {}
-        if event and "payload" in event:
-            decoders, event = _decoders(event.get("schema")), event["payload"]
+        declared = _columns(event.get("schema")) if event and "payload" in event else []
+        decoders = {f["field"]: decode for f in declared if (decode := _decoder(f))}
+        decimals = {f["field"] for f in declared if (f.get("name") or "").endswith("Decimal")}
+        event = event.get("payload", event) if event else event
         # A null follows each delete, for Kafka's sake; "m" is a message, and no change.
         if event is None or event["op"] == "m":
             return
@@ -126,18 +147,21 @@ class EnvelopeSource(JsonSource):
         at = _EPOCH + dt.timedelta(milliseconds=source.get("ts_ms", event.get("ts_ms")) or 0)
         before, after = (_decoded(event.get(side), decoders) for side in ("before", "after"))
         if event["op"] == "d":
-            yield Unwrapped(before or event["before"].copy(), position, at, is_delete=True)
+            yield Unwrapped(before or event["before"].copy(), position, at, True, decimals)
             return
         keys = (name for name in before if self._column_key(name) in self._keys)
         if any(before[key] not in (None, after.get(key)) for key in keys):
-            yield Unwrapped(before, position, at, is_delete=True)
-        yield Unwrapped(after or event["after"].copy(), position, at)
+            yield Unwrapped(before, position, at, True, decimals)
+        yield Unwrapped(after or event["after"].copy(), position, at, False, decimals)
 
     def _column_key(self, name: str) -> str:
         return self._renamed.get(key_of(name), key_of(name))
 
     def _row(self, change: Unwrapped) -> Event:
         unchanged = [name for name, value in change.row.items() if value in _PLACEHOLDERS]
+        for name, value in change.row.items():
+            if name in change.decimals or (self._is_avro and isinstance(value, Decimal)):
+                self._exact[name] = self._exact.get(name, True) and _is_numeric(value)
         return {
             **change.row,
             **dict.fromkeys(unchanged),
@@ -166,9 +190,16 @@ def _decoded(row: Event | None, decoders: dict[str, Callable[[Any], Any]]) -> Ev
     }
 
 
-def _decoders(schema: Event | None) -> dict[str, Callable[[Any], Any]]:
+def _columns(schema: Event | None) -> list[Event]:
     after: Event = next((f for f in (schema or {}).get("fields", ()) if f["field"] == "after"), {})
-    return {f["field"]: decode for f in after.get("fields", ()) if (decode := _decoder(f))}
+    return list(after.get("fields", ()))
+
+
+def _is_numeric(value: Any) -> bool:
+    if not isinstance(value, Decimal):
+        return value is None or isinstance(value, int)
+    whole, _, fraction = f"{value:f}".lstrip("-").partition(".")
+    return value.is_finite() and len(whole) <= 29 and len(fraction.rstrip("0")) <= 9
 
 
 def _decoder(field: Event) -> Callable[[Any], Any] | None:

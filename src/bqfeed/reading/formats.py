@@ -10,18 +10,29 @@ from bqfeed.remedies import adding
 from bqfeed.schema import Field
 from bqfeed.spec.models import Load
 
-_SIGNATURES = {b"PAR1": "parquet", b"Obj\x01": "avro", b"PK\x03\x04": "xlsx"}
+_SIGNATURES = {
+    b"PAR1": "parquet",
+    b"Obj\x01": "avro",
+    b"PK\x03\x04": "workbook",
+    b"\xd0\xcf\x11\xe0": "workbook",
+}
 _UNREAD = {
-    b"\xd0\xcf\x11\xe0": "an old Excel workbook, or one with a password",
+    b"SQLite format 3": "an SQLite database",
+    b"ORC\n": "an ORC file",
+    b"ARROW1": "an Arrow file",
     b"%PDF": "a PDF",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"BZh91AY": "compressed with bzip2",
     b"\xfd7zXZ": "compressed with xz",
     b"7z\xbc\xaf": "a 7z archive",
 }
-_MARKUP = re.compile(
-    r"\s*<(!doctype|!--|\?xml|(html|head|body|title|h1|div|p|table|error|script|meta)[\s>])", re.I
+_HTML = re.compile(
+    r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|!--"
+    r"|(html|head|body|title|h1|div|p|table|script|meta)[\s>])",
+    re.I,
 )
+_XML = re.compile(r"\s*<(\?xml|!doctype|error>|([\w:]+)[^<>,;\t]*>\s*<)", re.I)
+_READ = "bqfeed reads CSV, JSON, Parquet, Avro, xlsx, xls and ods, plain or in gzip or zip."
 
 
 class Opener:
@@ -55,7 +66,10 @@ class Opener:
             return EnvelopeSource(contents, options, known, self._engine, format)
         if format == "json":
             from bqfeed.reading.json_files import JsonSource
+            from bqfeed.reading.json_lists import ListsSource, has_lists
 
+            if has_lists(contents, options):
+                return ListsSource(contents, options, known)
             self._engine.allow_json_scans()
             return JsonSource(contents, options, known, self._engine)
         if format in ("parquet", "avro"):
@@ -68,8 +82,8 @@ class Opener:
             from bqfeed.reading.avro_files import AvroSource
 
             return AvroSource(contents, options, known)
-        if format == "xlsx":
-            from bqfeed.reading.workbooks import WorkbookSource
+        if format == "workbook":
+            from bqfeed.reading.sheets.source import WorkbookSource
 
             return WorkbookSource(contents, options, known)
         return CsvSource(contents, options, known)
@@ -83,21 +97,26 @@ def _format_of(contents: Contents, options: Load) -> str:
             return format
     for signature, what in _UNREAD.items():
         if contents.head.startswith(signature):
-            hint = "bqfeed reads CSV, JSON, Parquet, Avro and xlsx, plain or in gzip or zip."
-            raise contents.error(f"The file is {what}.", hint)
+            raise contents.error(f"The file is {what}.", _READ)
     start = contents.head[:1024].decode(contents.encoding, "ignore")
-    if _MARKUP.match(start):
-        hint = "It may be an error or sign-in page that was saved in place of the data."
-        raise contents.error("The file is an HTML or XML page, not data.", hint)
     named = options.format or contents.name.lower().rpartition(".")[2]
-    if named in ("parquet", "avro", "xlsx"):
+    if named == "xls" and start.lstrip().startswith("<"):
+        hint = "Open it in a spreadsheet program and save it as .xlsx."
+        raise contents.error("The file is HTML or XML under a workbook's name.", hint)
+    if _HTML.match(start):
+        hint = "It may be an error or sign-in page that was saved in place of the data."
+        raise contents.error("The file is an HTML page, not data.", hint)
+    if _XML.match(start):
+        is_error = re.search(r"<(\w+:)?(error|fault)\b", start[:200], re.I)
+        raise contents.error(f"The file is {'an error message in ' * bool(is_error)}XML.", _READ)
+    if named in ("parquet", "avro", "xlsx", "ods"):
         state = (
             "is empty" if not contents.head else f"is not {named}: it starts with {start[:40]!r}"
         )
         raise contents.error(f"The file {state}.", "Have it delivered again.")
-    if named in ("json", "jsonl", "ndjson"):
+    if named in ("json", "jsonl", "ndjson") or options.records:
         return "json"
-    if not options.format and re.match(r'\s*(\[\s*)?\{\s*"', start):
+    if not options.format and re.match(r'\s*((\[\s*)?\{|\[\s*\[)\s*"', start):
         if named in ("csv", "tsv"):
             advice = "It may be an error message.", adding("If it is the data", format="json")
             shown = start[: 1 if options.withholds else 80].strip()

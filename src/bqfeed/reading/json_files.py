@@ -21,7 +21,13 @@ from bqfeed.ports import FileFormat
 from bqfeed.reading import json_numbers, json_shapes, limits
 from bqfeed.reading.contents import Contents
 from bqfeed.reading.json_conformity import conforms, repeats_a_key
-from bqfeed.reading.json_records import has_a_record_per_line, split_document, split_lines
+from bqfeed.reading.json_records import (
+    has_a_record_per_line,
+    lists_in,
+    split_document,
+    split_lines,
+    unwrapping,
+)
 from bqfeed.reading.json_shapes import Shape
 from bqfeed.reading.source import Source, lent, path_list
 from bqfeed.schema import Field, find
@@ -41,8 +47,28 @@ class JsonSource(Source):
     ) -> None:
         super().__init__(contents, options)
         self._known = known
-        self._is_lines = has_a_record_per_line(contents)
-        self._settle(engine, is_head=True)
+        self._is_lines = has_a_record_per_line(contents) and not options.records
+        try:
+            self._settle(engine, is_head=True)
+        except DataError as error:
+            if self._is_lines and error.line == 1 and b"\n" not in contents.head.strip():
+                error.remedies += tuple(unwrapping(contents))
+            raise
+
+    @property
+    def remark(self) -> str:
+        """A saved answer of an API is one object, with its rows in a list."""
+        if self.options.records or self.options.envelope or not _may_wrap(self._shape):
+            return ""
+        records = list(islice(self.records(), 2))
+        count, path = max(
+            lists_in(
+                json.loads(records[0][1]) if len(records) == 1 and not self.rejected else None
+            ),
+            default=(0, ""),
+        )
+        way = f"For a row each, add `records: {path}`."
+        return f"Its one row has a list of {count:,} records. {way}" if count > 1 else ""
 
     def twin(self, contents: Contents) -> JsonSource | None:
         if not (self.layout and self._conforms):
@@ -66,7 +92,9 @@ class JsonSource(Source):
 
     def records(self) -> Iterator[tuple[int, str]]:
         """Each record's text, with the line that it starts on."""
-        return (split_lines if self._is_lines else split_document)(self.contents)
+        if self._is_lines:
+            return split_lines(self.contents)
+        return split_document(self.contents, self.options.records)
 
     def reject(self, line: int, problem: DataError, raw: str = "") -> None:
         # Rows are left out by line, which would take the good ones on it too.
@@ -79,7 +107,7 @@ class JsonSource(Source):
     def _shared_lines(self) -> set[int]:
         if self._is_lines or self.unit != "line":
             return set()
-        lines = (line for line, _ in split_document(self.contents))
+        lines = (line for line, _ in split_document(self.contents, self.options.records))
         return {line for line, following in pairwise(lines) if line == following}
 
     def _chunks(self, engine: Engine) -> Generator[str]:
@@ -155,7 +183,7 @@ class JsonSource(Source):
     def _choose_route(self) -> None:
         self.layout = None
         is_sure = self._conforms or not self._is_partly_seen
-        is_whole = not (self.rejected or self.after_line)
+        is_whole = not (self.rejected or self.after_line or self.options.records)
         if is_sure and is_whole and self.contents.encoding == "utf-8" and (path := self.on_disk()):
             if self._is_lines or _ends_an_array(path):
                 self.layout = (
@@ -267,6 +295,12 @@ class JsonSource(Source):
             " text') END"
         )
         return super().from_direct(dialect, rows)
+
+
+def _may_wrap(shape: Shape) -> bool:
+    if isinstance(shape, dict):
+        return any(map(_may_wrap, shape.values()))
+    return shape == "JSON" or (isinstance(shape, list) and isinstance(shape[0], dict))
 
 
 def _ends_an_array(path: Path) -> bool:

@@ -81,6 +81,8 @@ def fitted(shape: Shape, known: Field | None) -> Shape:
     if known and known.type == "JSON" and not known.repeated:
         return "JSON"
     if isinstance(shape, list):
+        if shape[0] == {} and not (known and known.repeated):  # no struct is without members
+            return "JSON"
         return [fitted(shape[0], known and known.element)]
     if not isinstance(shape, dict):
         return shape

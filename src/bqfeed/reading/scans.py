@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import pathlib
 from collections.abc import Collection, Generator, Mapping, Sequence
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
 from bqfeed.columns.candidates import Input
 from bqfeed.columns.conventions import Evidence
 from bqfeed.columns.conversion import Path, Question, Reading
+from bqfeed.columns.untyped import TEXT
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.errors import Error, QueryError
 from bqfeed.ports import FILE, Staged, Warehouse
@@ -24,6 +26,14 @@ COMPLAINT = f"'A value does not fit its type in file ' || CAST({FILE} AS STRING)
 _MOST_FILES = 2000
 
 
+class Route(Enum):
+    """Who reads a file. See Source. A file that fails on one of the first two goes to the third."""
+
+    DIRECT = "the warehouse"
+    QUICK = "the embedded engine"
+    CAREFUL = "Python"
+
+
 class Opened:
     """An opened file of a batch."""
 
@@ -32,12 +42,18 @@ class Opened:
         self.source = source
         self.marks = marks
         # Columns that come from its path, each with its value as text.
-        self.constants: dict[Field, str] = {}
+        self.constants: dict[Field, str | None] = {}
         # What the warehouse read by itself, on the direct route.
         self.raw: Staged | None = None
+        # Whether its types go by all of its values, and not by a sample.
+        self.is_suspect = False
         # What a survey of all its values was asked, and found.
         self.asked: Mapping[Path, Question] = {}
         self.evidence: Evidence | None = None
+
+    @property
+    def route(self) -> Route:
+        return Route.DIRECT if self.raw else Route.QUICK if self.source.layout else Route.CAREFUL
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -106,9 +122,9 @@ class Scan:
     def _with_constants(self, rows: str, *, compact: bool = False) -> str:
         dialect, entries, first = self.dialect, self.entries, self.entries[0]
 
-        def per_file(texts: list[str], type: str) -> str:
+        def per_file(texts: Sequence[str | None], type: str) -> str:
             if len(set(texts)) == 1:
-                return f"CAST({dialect.text(texts[0])} AS {type})"
+                return f"CAST({'NULL' if texts[0] is None else dialect.text(texts[0])} AS {type})"
             return f"CAST({DUCKDB.text_list(texts)} AS {type}[])[CAST(file_index AS BIGINT) + 1]"
 
         numbers = [str(entry.number) for entry in entries]
@@ -120,7 +136,8 @@ class Scan:
             columns.append(f"{per_file(marks, type)} AS {name}")
         for position, field in enumerate(first.constants, len(first.source.fields)):
             texts = [entry.constants[field] for entry in entries]
-            columns.append(f"{per_file(texts, dialect.scalar_type(field.type))} AS c{position}")
+            type = dialect.scalar_type("STRING" if field.type == TEXT else field.type)
+            columns.append(f"{per_file(texts, type)} AS c{position}")
         return f"SELECT *, {', '.join(columns)} FROM ({rows}) AS read_rows"
 
 
@@ -134,7 +151,7 @@ def scans_of(
     filling: dict[object, tuple[list[Opened], int]] = {}
     for entry in entries:
         source = entry.source
-        if entry.raw or source.layout is None:
+        if entry.route is not Route.QUICK:
             groups.append([entry])
             continue
         key = type(source), source.layout, entry.fields, readings and tuple(readings[entry].items())

@@ -57,6 +57,11 @@ class Source(ABC):
         # The file that its fields were taken from, if their types are only a guess.
         self.model: Source | None = None
 
+    @property
+    def remark(self) -> str:
+        """What its user should hear of how it was read."""
+        return ""
+
     @abstractmethod
     def careful(self, engine: Engine) -> Iterator[str]:
         """Queries with the column LINE too. Each can be run until the next is asked for."""

@@ -1,31 +1,28 @@
 """Settles a batch's types, and stages its rows in them.
 
-A sample proposes the types, and the one scan that converts the values also checks them. If that
-fails in some file, all of that file's values are surveyed, and it is tried again. Only as a last
-resort is the whole batch surveyed.
+A sample proposes the types, and the one scan that converts the values also checks them. Each
+failure is answered by one step: a file is surveyed whole, demoted to the careful route, or held.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
-from typing import TypeVar
 
 from bqfeed.columns.conversion import INFERRED, Converter, carried
 from bqfeed.columns.inference import ColumnPlan, ColumnPlanner, Destination, Unfitting
 from bqfeed.columns.notations import notations_for
+from bqfeed.columns.scalar_types import Unfit
 from bqfeed.dialect import Dialect
 from bqfeed.errors import Conflict, DataError, Error, QueryError
 from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Staged
 from bqfeed.reading.batch import Batch
 from bqfeed.reading.hashing import hashed
-from bqfeed.reading.scans import COMPLAINT, Opened, Scan
+from bqfeed.reading.scans import COMPLAINT, Opened, Route, Scan
 from bqfeed.reading.survey import Survey
 from bqfeed.schema import Field, TableName
 
-T = TypeVar("T")
-
-# Finding a bad file takes one try, and holding it another.
-_TRIES_BY_SAMPLE = 7
+# After so many files were suspected one by one, all are.
+_MOST_SUSPICIONS = 4
 _STRICT_TYPES = {kind.type for kind in INFERRED}
 
 
@@ -39,115 +36,98 @@ class Stager:
         self._fills, self._hash_key = fills, hash_key
         self._survey = Survey(batch)
         self._in_hand: Scan | None = None
-        self._bytes_done = 0
+        self._bytes_done = self._suspicions = 0
 
     def bytes_done(self) -> float:
-        if (scan := self._in_hand) and scan.entries[0].source.layout:
+        if (scan := self._in_hand) and scan.entries[0].route is Route.QUICK:
             return self._bytes_done + scan.size * self._batch.warehouse.engine().progress()
         return self._bytes_done
 
     def plan_only(self) -> ColumnPlan | None:
         """Types for files that stay where they are. Large ones show only their first rows."""
         batch = self._batch
-        small = [entry for entry in batch.entries.values() if not entry.source.contents.is_large]
-        look = self._survey.whole if len(small) == len(batch.entries) else self._survey.sample
-        batch.examine(small)
-        plan = self._settle(lambda planner: planner.plan(look(batch.readable, planner.questions())))
-        return plan if batch.are_sound() else self.plan_only()
-
-    def stage(self) -> tuple[ColumnPlan, Staged] | None:
-        """None if no file with any columns is left."""
-        if result := self._by_sample():
-            return result
-        self._batch.examine(list(self._batch.entries.values()))
-        return self._settle(self._by_survey)
-
-    def _by_sample(self) -> tuple[ColumnPlan, Staged] | None:
-        batch, suspects = self._batch, set[Opened]()
-        for _ in range(_TRIES_BY_SAMPLE):
-            self._in_hand = None
-            batch.examine(_orphans(batch.entries.values()))
+        self._suspect([entry for entry in batch.readable if not entry.source.contents.is_large])
+        while batch.readable:
             try:
-                if not (plan := self._proposal(suspects)):
-                    break
-                staged = self._convert(plan, is_hopeful=not suspects)
-                if batch.are_unchanged():
-                    return plan, staged
-            except Unfitting as unfitting:
-                found = [
-                    entry for unfit in unfitting.unfits if isinstance(entry := unfit.input, Opened)
-                ]
-                # What is ambiguous may be settled by a file that was not looked at.
-                if not all(unfit.is_rejectable for unfit in unfitting.unfits):
-                    break
-                if not all(unfit.path for unfit in unfitting.unfits) and self._reshape():
-                    continue
-                if suspects.issuperset(found):
-                    self._survey.explain(unfitting.unfits)
-            except (QueryError, DataError, Conflict) as error:
-                found = self._in_hand.named_in(error) if self._in_hand else []
-                if suspects.issuperset(found):
-                    break
-            else:
-                continue
-            suspects.update(found)
-            batch.examine(found)
-        return None
-
-    def _reshape(self) -> bool:
-        """Whether any file's columns turn out otherwise. They may be what another's clash with."""
-        batch = self._batch
-        fields = [entry.fields for entry in batch.readable]
-        batch.examine(batch.readable)
-        return [entry.fields for entry in batch.readable] != fields
-
-    def _proposal(self, suspects: Collection[Opened]) -> ColumnPlan | None:
-        """A plan from all of the suspects' values and a sample of the others', if that is firm."""
-        if not (alike := _alike(self._batch.readable, suspects)):
-            return None
-        planner = ColumnPlanner(self._destination, list(alike))
-        questions = planner.questions()
-        evidence = self._survey.whole([entry for entry in alike if entry in suspects], questions)
-        evidence |= self._survey.sample((e for e in alike if e not in suspects), questions)
-        plan = planner.plan(evidence)
-        for first, entries in alike.items():
-            plan.readings |= dict.fromkeys(entries, plan.readings[first])
-        return plan if plan.is_firm else None
-
-    def _by_survey(self, planner: ColumnPlanner) -> tuple[ColumnPlan, Staged]:
-        batch = self._batch
-        plan = planner.plan(self._survey.whole(batch.readable, planner.questions()))
-        try:
-            staged = self._convert(plan, is_hopeful=False)
-        except (QueryError, DataError, Conflict) as error:
-            if batch.are_unchanged():
-                self._blame(error)
-        else:
-            if batch.are_unchanged():
-                return plan, staged
-        raise Unfitting([])
-
-    def _blame(self, error: Error) -> None:
-        """Find the file behind a failure that the survey did not foresee, or raise it."""
-        batch = self._batch
-        for entry in batch.readable:
-            if isinstance(error, DataError) and entry.source.contents.blob.path == error.path:
-                return batch.set_aside(entry.number, error)
-        if not (hurried := [entry for entry in batch.readable if entry.raw or entry.source.layout]):
-            raise error
-        for entry in hurried:
-            batch.read_carefully(entry)
-
-    def _settle(self, attempt: Callable[[ColumnPlanner], T]) -> T | None:
-        while entries := self._batch.readable:
-            try:
-                return attempt(ColumnPlanner(self._destination, entries))
+                if (plan := self._proposal()) and batch.are_sound():
+                    return plan
             except Unfitting as unfitting:
                 self._survey.explain(unfitting.unfits)
         return None
 
-    def _convert(self, plan: ColumnPlan, *, is_hopeful: bool) -> Staged:
-        """If `is_hopeful`, a value with spaces around it may fail where it could have been read."""
+    def stage(self) -> tuple[ColumnPlan, Staged] | None:
+        """None if no file with any columns is left."""
+        batch = self._batch
+        while batch.examine(_orphans(batch.entries.values())) or batch.readable or self._has_more():
+            self._in_hand = None
+            try:
+                plan = self._proposal()
+                if plan and (plan.is_firm or not self._suspect(batch.readable)):
+                    staged = self._convert(plan)
+                    if batch.are_unchanged():
+                        return plan, staged
+            except Unfitting as unfitting:
+                self._answer_unfits(unfitting.unfits)
+            except (QueryError, DataError, Conflict) as error:
+                if batch.are_unchanged():
+                    self._answer_failure(error)
+        return None
+
+    def _has_more(self) -> bool:
+        """A file whose first records are empty may have columns further on."""
+        return self._batch.examine(list(self._batch.entries.values()))
+
+    def _proposal(self) -> ColumnPlan | None:
+        """From all the suspects' values and a sample of the others'. None if the batch changed."""
+        if not (alike := _alike(self._batch.readable)):
+            return None
+        planner = ColumnPlanner(self._destination, list(alike))
+        questions, suspects = planner.questions(), [entry for entry in alike if entry.is_suspect]
+        if not self._survey.complete(suspects, questions):
+            return None
+        evidence = self._survey.sample((e for e in alike if not e.is_suspect), questions)
+        plan = planner.plan(evidence | {entry: entry.evidence or {} for entry in suspects})
+        for first, entries in alike.items():
+            plan.readings |= dict.fromkeys(entries, plan.readings[first])
+        return plan
+
+    def _suspect(self, entries: Sequence[Opened]) -> bool:
+        """From now on all of their values count. False if they did already."""
+        if not (new := [entry for entry in entries if not entry.is_suspect]):
+            return False
+        self._suspicions += 1
+        for entry in (new := new if self._suspicions <= _MOST_SUSPICIONS else self._batch.readable):
+            entry.is_suspect = True
+        self._batch.examine(new)
+        return True
+
+    def _answer_unfits(self, unfits: Sequence[Unfit]) -> None:
+        batch = self._batch
+        # Another file's columns may be what these clash with, and its values may settle a doubt.
+        if not all(unfit.path for unfit in unfits) and batch.examine(batch.readable):
+            return
+        found = [unfit.input for unfit in unfits if isinstance(unfit.input, Opened)]
+        is_doubt = not all(unfit.is_rejectable for unfit in unfits)
+        if not self._suspect(batch.readable if is_doubt else found):
+            self._survey.explain(unfits)
+
+    def _answer_failure(self, error: Error) -> None:
+        """Raises it if no file is to blame."""
+        batch = self._batch
+        if self._suspect(self._in_hand.named_in(error) if self._in_hand else []):
+            return
+        if isinstance(error, DataError):
+            for entry in batch.readable:
+                if entry.source.contents.blob.path == error.path:
+                    return batch.set_aside(entry.number, error)
+        if self._suspect(batch.readable):
+            return
+        if not (hurried := [entry for entry in batch.readable if entry.route is not Route.CAREFUL]):
+            raise error
+        for entry in hurried:
+            batch.demote(entry)
+
+    def _convert(self, plan: ColumnPlan) -> Staged:
         batch, warehouse, entries = self._batch, self._batch.warehouse, self._batch.readable
         own = (*(Field(name, "STRING") for name in entries[0].marks), Field(FILE, "INT64"))
         fields = (*map(carried, plan.staged), *own)
@@ -169,7 +149,8 @@ class Stager:
                 for value, f in zip(values, fields, strict=True)
             )
             self._in_hand = scan
-            strict = _strict_columns(first, plan) if is_hopeful else ()
+            # At first, a value with spaces around it may fail where it could have been read.
+            strict = () if self._suspicions else _strict_columns(first, plan)
             for rows in scan.selects(strict=strict, compact=is_keyed and embedded == [scan]):
                 yield f"SELECT {columns} FROM ({rows}) AS raw_rows"
             self._bytes_done += scan.size
@@ -189,11 +170,11 @@ class Stager:
         return combined(warehouse.dialect, parts, (*plan.staged, *own))
 
 
-def _alike(entries: Sequence[Opened], apart: Collection[Opened]) -> dict[Opened, list[Opened]]:
+def _alike(entries: Sequence[Opened]) -> dict[Opened, list[Opened]]:
     """Files that look the same, under one of the larger, whose first rows stand for all."""
     groups: dict[object, list[Opened]] = {}
     for entry in entries:
-        look = entry if entry in apart else (entry.fields, entry.decimal, entry.usual_decimal)
+        look = entry if entry.is_suspect else (entry.fields, entry.decimal, entry.usual_decimal)
         groups.setdefault(look, []).append(entry)
     return {
         max(group[:20], key=lambda entry: entry.source.contents.blob.size): group

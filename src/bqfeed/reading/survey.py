@@ -6,13 +6,12 @@ from contextlib import closing
 from bqfeed.columns.candidates import Input
 from bqfeed.columns.conventions import Evidence
 from bqfeed.columns.conversion import Path, Question
-from bqfeed.columns.inference import Unfitting
 from bqfeed.columns.inquiries import Inquirer
 from bqfeed.columns.notations import notations_for
 from bqfeed.columns.scalar_types import Unfit
 from bqfeed.errors import Conflict, DataError, QueryError
 from bqfeed.reading.batch import Batch
-from bqfeed.reading.scans import Opened, Scan
+from bqfeed.reading.scans import Opened, Route, Scan
 from bqfeed.reading.source import FAULTS_TOLD
 from bqfeed.remedies import Remedy
 
@@ -57,8 +56,8 @@ class Survey:
             self._samples[key] = found.get(entry.number, {})
         return self._samples[key]
 
-    def whole(self, entries: Sequence[Opened], questions: Questions) -> dict[Input, Evidence]:
-        """What all the rows show. Raises Unfitting if the batch's columns changed on the way."""
+    def complete(self, entries: Sequence[Opened], questions: Questions) -> bool:
+        """Gives them the evidence of all their rows. False if the batch changed on the way."""
         batch = self._batch
         fields = [entry.fields for entry in batch.readable]
         todo = batch.scans(
@@ -68,9 +67,7 @@ class Survey:
             scan = todo.pop()
             if scan.entries[0].number in batch.entries or len(scan.entries) > 1:
                 todo += self._survey(scan, questions)
-        if [entry.fields for entry in batch.readable] != fields:
-            raise Unfitting([])
-        return {entry: entry.evidence or {} for entry in entries}
+        return [entry.fields for entry in batch.readable] == fields
 
     def _survey(self, scan: Scan, questions: Questions) -> list[Scan]:
         """Returns the scans that must be tried in its place."""
@@ -84,8 +81,8 @@ class Survey:
         except (QueryError, DataError, Conflict) as error:
             if half := len(entries) // 2:
                 return batch.scans(entries[:half]) + batch.scans(entries[half:])
-            if isinstance(error, QueryError) and (first.raw or first.source.layout):
-                batch.read_carefully(first)
+            if isinstance(error, QueryError) and first.route is not Route.CAREFUL:
+                batch.demote(first)
                 return batch.scans([first])
             with batch.setting_aside(first.number):
                 raise
@@ -107,8 +104,8 @@ class Survey:
 
     def _explain(self, entry: Opened, unfits: list[Unfit]) -> None:
         source, problems = entry.source, []
-        if unfits[0].path and entry.raw:
-            return self._batch.read_carefully(entry)
+        if unfits[0].path and entry.route is Route.DIRECT:
+            return self._batch.demote(entry)
         for unfit in unfits[:FAULTS_TOLD]:
             lines = self._lines_where(entry, unfit) if unfit.path else []
             hint: list[str | Remedy] = (

@@ -3,7 +3,7 @@
 import datetime as dt
 from typing import Annotated, ClassVar, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from bqfeed.options import Model, Names, doc
 from bqfeed.recipes.transform import Transform
@@ -124,22 +124,42 @@ class Load(Writes, frozen=True, kw_only=True):
         ),
     ] = None
     format: Annotated[
-        Literal["csv", "tsv", "json", "jsonl", "parquet", "avro", "xlsx"] | None,
+        Literal["csv", "tsv", "json", "jsonl", "parquet", "avro", "xlsx", "xls", "ods"] | None,
         doc("The default follows the file's first bytes, then its extension."),
     ] = None
     encoding: Annotated[str, doc("Such as `windows-1252`. The default is UTF-8.")] = ""
     delimiter: Annotated[str, doc("What separates the fields.", min_length=1, max_length=1)] = ""
+    quote: (
+        Annotated[str, doc('What encloses a value, or `""` for nothing.', max_length=1)] | None
+    ) = None
+    escape: Annotated[
+        str, doc("What keeps the next quote or delimiter as text, such as `\\`.", max_length=1)
+    ] = ""
+    widths: Annotated[
+        tuple[Annotated[int, Meta(ge=1)], ...],
+        doc("For text with no delimiter: each column's width."),
+    ] = ()
     header: Annotated[bool | None, doc("Whether the file names its columns.")] = None
+    header_rows: Annotated[int, doc("How many rows are joined into the names.", ge=1)] | None = None
     skip_rows: Annotated[int, doc("How many lines stand above the header.", ge=0)] | None = None
     skip_after_header: (
         Annotated[int, doc("How many rows below the header are not data.", ge=0)] | None
     ) = None
     skip_footer: Annotated[int, doc("How many rows at the end are not data.", ge=0)] | None = None
+    totals: Annotated[
+        Literal["skip", "load"] | None,
+        doc("What becomes of rows labelled as totals. The default leaves out the plain ones."),
+    ] = None
     decimal: Annotated[Literal[".", ","] | None, doc("The decimal mark.")] = None
     thousands: Annotated[Literal[",", ".", " ", "'"] | None, doc("The thousands mark.")] = None
     date_format: Annotated[Names, doc("How dates are spelled, such as `%d/%m/%Y`.")] = ()
     null_values: Annotated[Names, doc("Words that mean NULL, besides an empty cell.")] = ()
     sheet: Annotated[str, doc("The workbook's sheet, if more than one holds rows.")] = ""
+    section: Annotated[
+        str, doc("One of a file's tables: its title, a column's name, or its number.")
+    ] = ""
+    member: Annotated[str, doc("The file to read in a zip. `*` stands for any text.")] = ""
+    records: Annotated[str, doc("Where JSON has its list of rows, such as `result.items`.")] = ""
     rename: Annotated[dict[str, str], doc("Names in the file, and their names in the table.")] = {}
     envelope: Annotated[
         Literal["debezium", "datastream"] | None, doc("The wrapper around each change.")

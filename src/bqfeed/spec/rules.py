@@ -44,7 +44,8 @@ _MODES_THAT_TAKE = {
 }
 _UNSEEN_BY_EXTERNAL = (
     "checks partition_by cluster_by encoding skip_footer decimal thousands date_format null_values"
-    " sheet max_bad_records path_columns drop hash archive keep"
+    " sheet section member records quote escape widths"
+    " max_bad_records path_columns drop hash archive keep"
 )
 
 
@@ -191,6 +192,13 @@ def _of_load(step: Load) -> Iterator[Mistake]:
     except LookupError:
         hint = "Common ones are utf-8, utf-16, windows-1252 and shift_jis."
         yield "encoding", f'There is no encoding "{step.encoding}".', hint
+    marks = [mark for mark in (step.delimiter, step.quote, step.escape) if mark]
+    if len(set(marks)) < len(marks) or {step.quote, step.escape} & {*" \r\n"} or step.escape == '"':
+        key = "escape" if step.escape else "quote"
+        hint = "A doubled quote needs no `escape`."
+        yield key, "delimiter, quote and escape must differ, and be no line break.", hint
+    if step.widths and (step.delimiter or step.quote or step.escape):
+        yield "widths", "Text that is cut by widths has no delimiter, quote or escape.", ""
     if step.decimal and step.decimal == step.thousands:
         yield "thousands", "thousands and decimal must differ.", ""
     for format in step.date_format:

@@ -75,22 +75,19 @@ def no_rows(target: Target, warehouse: Warehouse) -> tuple[ColumnPlan, Staged]:
 
 
 def _plan(given: _QueryRows, rows: str, target: Target, warehouse: Warehouse) -> ColumnPlan:
-    while True:
-        try:
-            planner = ColumnPlanner(target, [given])
-            evidence: Evidence = {}
-            if questions := planner.questions():
-                select, understand = Inquirer(warehouse.dialect, planner.notations).survey(
-                    rows, given.fields, questions
-                )
-                found: list[Any] = warehouse.select(select)
-                for _, leaf, notation, flags, example in found:
-                    path, seen = understand(leaf, notation, flags)
-                    evidence.setdefault(path, {})[seen] = example
-            return planner.plan({given: evidence})
-        except Unfitting as unfitting:
-            for unfit in unfitting.unfits:
-                message = unfit.message.replace("{}", unfit.example[:80])
-                raise Error(
-                    f"The rows do not fit {target.name}. {message}", hint=unfit.hint
-                ) from None
+    try:
+        planner = ColumnPlanner(target, [given])
+        evidence: Evidence = {}
+        if questions := planner.questions():
+            select, understand = Inquirer(warehouse.dialect, planner.notations).survey(
+                rows, given.fields, questions
+            )
+            found: list[Any] = warehouse.select(select)
+            for _, leaf, notation, flags, example in found:
+                path, seen = understand(leaf, notation, flags)
+                evidence.setdefault(path, {})[seen] = example
+        return planner.plan({given: evidence})
+    except Unfitting as unfitting:
+        unfit = unfitting.unfits[0]
+        message = unfit.message.replace("{}", unfit.example[:80])
+        raise Error(f"The rows do not fit {target.name}. {message}", hint=unfit.hint) from None

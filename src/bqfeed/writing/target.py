@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from bqfeed.columns import own as columns
 from bqfeed.columns.conversion import Converter, Path, Wanted
 from bqfeed.columns.inquiries import Inquirer
+from bqfeed.columns.notations import DASH_RUN
 from bqfeed.errors import DataError, Error
 from bqfeed.headers import key_of
 from bqfeed.ledger import fence_key
@@ -176,14 +177,15 @@ class Target:
             self.is_managed and field.type_text == "STRING" and not field.required and not is_fixed
         )
 
-    def is_empty(self, field: Field) -> bool:
+    def is_empty(self, field: Field, *, or_dashes: bool) -> bool:
         dialect = self._warehouse.dialect
         for table in self._holders(field.name):
             column = dialect.name(field.name)
-            if self._warehouse.select(
-                f"SELECT 1 FROM {dialect.table(table.name)} AS {columns.ROWS} WHERE {column} IS NOT"
-                " NULL LIMIT 1"
-            ):
+            has_value = (
+                f"NOT {dialect.matches(column, DASH_RUN)}" if or_dashes else f"{column} IS NOT NULL"
+            )
+            rows = f"{dialect.table(table.name)} AS {columns.ROWS}"
+            if self._warehouse.select(f"SELECT 1 FROM {rows} WHERE {has_value} LIMIT 1"):
                 self._filled.add(key_of(field.name))
                 return False
         return True

@@ -20,6 +20,7 @@ from bqfeed.pending.files import FilePlan
 from bqfeed.ports import FILE, Staged, Transaction
 from bqfeed.ranks import day_in, rank, time_in
 from bqfeed.reading.batch import Batch, File
+from bqfeed.reading.lake_folders import partition_values
 from bqfeed.reading.limits import Room
 from bqfeed.reading.staging import Stager
 from bqfeed.schema import Field, Table
@@ -100,6 +101,7 @@ class _FileWriting:
                 {name: arrival.values[name] for name in target.options.path_columns},
                 target.marks(label=treatment.label, rank=arrival.delivery),
                 treatment.after_line,
+                partition_values(arrival.path),
             )
             for arrival, treatment in chosen
         ]
@@ -310,6 +312,7 @@ class _FileWriting:
                     "commit": self._commit,
                     "label": treatment.label if is_traced and not treatment.after_line else "",
                     "rejected": len(entry.source.rejected),
+                    "remark": entry.source.remark,
                     "span": tuple(spans[number].blurred()) if number in spans else (),
                     "is_partial": self._hides_earlier(arrival, treatment, spans.get(number)),
                 }

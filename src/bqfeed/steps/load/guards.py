@@ -106,7 +106,7 @@ class Guards:
             tied := tied_files(target, change, warehouse)
         ):
             for number, _ in tied:
-                batch.read_carefully(batch.entries[number])
+                batch.demote(batch.entries[number])
             return True
         lacking: dict[tuple[Field, ...], list[int]] = {}
         for number, entry in (

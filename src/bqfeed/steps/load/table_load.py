@@ -11,7 +11,7 @@ from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.files import FilePlan
 from bqfeed.pending.shares import Share
 from bqfeed.remedies import adding
-from bqfeed.report import Problem
+from bqfeed.report import Problem, remarks
 from bqfeed.schema import Table
 from bqfeed.steps.load.doubts import Doubt
 from bqfeed.steps.load.file_writing import HelpersNeeded, Loaded, Order, write_files
@@ -241,6 +241,7 @@ class TableLoad:
                     rows=sum(r.rows for r in news) if is_counted else None,
                     rejected=sum(r.facts.rejected for r in news),
                     problems=[r.facts.problem for r in news if r.facts.problem],
+                    reason=remarks({r.item: r.facts.remark for r in news}),
                 )
 
     def _fail(self, error: Error, target: Target | None) -> None:

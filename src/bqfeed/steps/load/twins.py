@@ -33,7 +33,7 @@ class Twins:
         self._is_recorded = self._mode.accumulates or self._mode.is_keyed
 
     def _variables(self, arrival: Arrival) -> str:
-        return variables_of(self._pattern, arrival.values)
+        return variables_of(self._pattern, arrival.values, arrival.path)
 
     def records(self, arrival: Arrival) -> Iterator[Record[Content]]:
         """For a file whose rows are in the table."""
