@@ -27,7 +27,10 @@ class Remedy(Struct, frozen=True, omit_defaults=True):
             return f"{self.label}, run `{self.command}`."
         if self.place:
             return f"{self.label}, add `{self.edit}` to the step at {self.place}."
-        return f"{self.label}, add `--set {shlex.quote(self.edit.replace(': ', '=', 1))}`."
+        key, _, value = self.edit.partition(": ")
+        # On the command line, only a list or a mapping is YAML.
+        text = json.loads(value) if value.startswith('"') else value
+        return f"{self.label}, add `--set {shlex.quote(f'{key}={text}')}`."
 
 
 # Advice in words, and remedies.

@@ -2,6 +2,8 @@
 
 import csv
 import gzip
+import re
+import shlex
 
 import pytest
 from writers import xlsx, zipped
@@ -215,6 +217,7 @@ LONG = "".join(f"place {n},{n}\n" for n in range(3000))
             "cut",
             2,
         ),
+        ("id,a,b,c\nUnits,,V,A\n[0],x_a,x_b,x_c\nk,1,2,3\nm,2,3,4\n", "2 rows", "leave", 2),
         ("id~name\n1~rope\n2~hook\n", "Every line has", "separates", 2),
         ("x y\n1 2\n33 44\n", "Every line has", "separates", 2),
         ("[10:00:01] up\n[10:00:02] down again\n", "neither a header", "one value", 1),
@@ -252,6 +255,13 @@ def test_a_table_is_chosen_by_its_title_a_column_or_its_number(site, section):
     site.deliver("in/a.csv", STACKED)
     assert site.rows() == [("desktop", 10), ("phone", 20)]
     assert "No table" in site.refuse("in/b.csv", "Country,Users\nPeru,4\n")
+
+
+@pytest.mark.parametrize("content", ['a,b\n1,"x\\"y"\n', 'a\tb\n1\t"x" y\n', "a,b\n1,03/04/2025\n"])
+def test_a_remedy_for_the_command_line_works_as_it_is_printed(local, content):
+    local.land("a.csv", content)
+    remedy = re.search("`(--set .*?)`", local.cli("load", "a.csv", "t").err)[1]
+    assert local.cli("load", "a.csv", "t", *shlex.split(remedy)).status == 0
 
 
 def test_a_member_is_found_again_under_the_next_date(local):

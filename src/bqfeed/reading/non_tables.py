@@ -46,7 +46,11 @@ def check_language(lines: Sequence[str], contents: Contents) -> None:
 
 def check_undelimited(lines: Sequence[str], delimiter: str, contents: Contents) -> None:
     """For a file whose first line has one cell. `delimiter` is the best that was found, if any."""
-    texts = [text for line in lines if (text := line.rstrip()) and not Row(0, [text]).is_rule]
+    texts = [
+        text
+        for line in lines
+        if (text := line.rstrip()) and text[0] != "#" and not Row(0, [text]).is_rule
+    ]
     for titles in range(min(6, len(texts) - 1)):
         is_delimited = delimiter and delimiter in texts[titles]
         if not is_delimited and (widths := _widths(texts[titles:])):
@@ -70,7 +74,12 @@ def check_undelimited(lines: Sequence[str], delimiter: str, contents: Contents) 
                 hint = [adding("If that separates its fields", delimiter=mark)]
                 raise _unless_one_column(contents, f"Every line has {mark!r} in it.", hint)
     first = texts[0]
-    is_packed = len(first) > 20 and len(set(map(len, texts))) == 1 and re.search(r"\d{4}", first)
+    is_packed = (
+        len(first) > 20
+        and kind(first.strip()) == "text"
+        and len(set(map(len, texts))) == 1
+        and re.search(r"\d{4}", first)
+    )
     is_prose = len(first.split()) > 7 and not first.rstrip('"').endswith("?") and " " in texts[1]
     is_keyed = all(re.match(r"\s*([\w.-]+ ?(=|:( |$))|\[.*\]$|[#;-])", text) for text in texts)
     if is_packed or is_prose or is_keyed or (_CLOCK.search(first) and " " in first):

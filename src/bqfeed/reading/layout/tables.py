@@ -106,6 +106,9 @@ class Layout:
             below = head[table.start :]
             is_given = table.is_known or options.skip_rows is not None or options.header is False
             end = None if is_given else table.shape.next_table(below, len(below))
+            # Rows of words right under a header may be more of it.
+            if table.doubt and end is not None and end < 3 and _is_as_wide(table, below[: end + 2]):
+                end = None
             if end is None or not _is_preamble(head[table.top : table.start + end], below[end:]):
                 rows.drop(table.start)
                 return table, above + table.top
@@ -241,6 +244,11 @@ class Layout:
 
 def _names(table: Table) -> set[str]:
     return {key_of(name) for name in (*table.shape.headers, table.title) if name}
+
+
+def _is_as_wide(table: Table, rows: list[Row]) -> bool:
+    is_attached = not any(row.is_set_apart for row in rows)
+    return is_attached and max(max(row.filled) for row in rows) + 1 == table.shape.width
 
 
 def _is_preamble(first: list[Row], rest: list[Row]) -> bool:

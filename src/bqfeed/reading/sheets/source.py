@@ -56,7 +56,8 @@ class WorkbookSource(GridSource):
         except (Error, GeneratorExit, KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # damage makes these libraries raise anything, or panic
-            raise self.error(f"The workbook cannot be read ({error}).", _SAVE_AGAIN) from error
+            hint = _SAVE_AGAIN, "Leave off any password."
+            raise self.error(f"The workbook cannot be read ({error}).", hint) from error
 
     def _open(self) -> Book:
         most = self.contents.longest // 2
