@@ -10,7 +10,10 @@ from bqfeed.reading.layout.shapes import Shape
 
 # With more, the pattern outgrows the engine's quick matcher.
 _MOST_COLUMNS = 100
-_VALUE = r"\PL*[0-9].*|\pL{3,9}\.? [0-9][0-9]?, .*"
+# Unicode's classes take the engine milliseconds to compile, so a letter is what is no sign.
+_LETTER = "[^ -@£¥€₹\u2013\u2014\u2212…]"
+_WORD = f"{_LETTER}.+"
+_VALUE = "[^A-Za-z]*[0-9].*|[A-Za-z.]+ [0-9][0-9]?, .*"
 
 
 def is_data(dialect: Dialect, shape: Shape, odd: Sequence[str], nulls: Sequence[str]) -> str:
@@ -21,11 +24,12 @@ def is_data(dialect: Dialect, shape: Shape, odd: Sequence[str], nulls: Sequence[
         # One comparison settles nearly every row: digits and signs sort before the colon.
         branches.append((f"{witnesses[0]} < ':'", "TRUE"))
         first = f"COALESCE({', '.join(witnesses)})"
-        is_word = dialect.matches(first, r"\pL\pL.*|\pL[0-9]")
-        no_words = [dialect.matches(first, MISSING), f"{first} IN ({dialect.texts(['', *nulls])})"]
+        no_words = [f"{first} IN ({dialect.texts(nulls)})"] if nulls else []
         # Dates may start with a month's name.
-        no_words += (f"COALESCE({dialect.matches(c, _VALUE)}, FALSE)" for c in witnesses)
-        branches.append((f"{is_word} AND NOT ({' OR '.join(no_words)})", "ERROR('an odd row')"))
+        no_words += [dialect.matches(first, f"{MISSING}|{_VALUE}")]
+        no_words += (f"COALESCE({name} < ':', FALSE)" for name in witnesses[1:])
+        is_word = f"{dialect.matches(first, _WORD)} AND NOT ({' OR '.join(no_words)})"
+        branches.append((is_word, "ERROR('an odd row')"))
     elif named := [(c, text) for c, text in zip(names, shape.headers, strict=True) if text]:
         if shape.width > 1:
             branches.append((f"{named[0][0]} != {dialect.text(named[0][1])}", "TRUE"))
@@ -37,7 +41,7 @@ def is_data(dialect: Dialect, shape: Shape, odd: Sequence[str], nulls: Sequence[
 
 
 def has_total(dialect: Dialect, shape: Shape) -> list[str]:
-    pattern = rf"[^\pL\pN]*(?:{words.PLAIN_TOTAL}|.*\pL.* (?:Total|Ergebnis)|Total [A-Z].*)[ *]*"
+    pattern = f"[ *-]*(?:{words.PLAIN_TOTAL}|.+ (?:Total|Ergebnis)|Total [A-Z].*)[ *]*"
     return [dialect.matches(f"c{at}", pattern) for at in shape.named]
 
 

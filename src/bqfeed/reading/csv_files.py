@@ -98,7 +98,7 @@ class CsvSource(GridSource):
         if not (path := contents.on_disk(as_text=True)):
             return None
         start = len(self._first_line)
-        tail = head[start:]
+        tail = head
         if len(head) == HEAD_BYTES:
             with path.open("rb") as file:
                 tail = _last_bytes(file, _TAIL_BYTES)
@@ -167,11 +167,11 @@ class CsvSource(GridSource):
         self.layout, self._ends = None, ends
         self._has_spaces = self._has_quotes = False
         self._footer_start = _start_of(ends.footer, path) if ends and ends.footer else 0
-        if ends and self._is_plain_throughout(path) and self.on_disk():
-            self.grid.left_out = ends.left_out
-            odd = tuple(self._odd_rows(DUCKDB, ends, has_quotes=self._has_quotes))
-            shape = self.delimiter, self._ending, ends.lines_above, self._has_spaces, odd
-            self.layout = (*shape, *self.shape.witnesses[:4], *self.shape.headers)
+        if ends and self._is_plain_throughout(path) and (not ends.footer or self.on_disk()):
+            self.grid.left_out, shape = ends.left_out, self.shape
+            # All that the checks of its rows go by.
+            checks = shape.key, TOTAL in ends.left_out, self._has_quotes
+            self.layout = self.delimiter, self._ending, ends.lines_above, self._has_spaces, checks
 
     def on_disk(self) -> Path | None:
         return self.contents.on_disk(as_text=True, up_to=self._footer_start)

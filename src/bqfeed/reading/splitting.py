@@ -90,6 +90,8 @@ class Splitter:
 
     def cells(self, line: str) -> list[str]:
         """Of one line alone, even if its quotes are wrong."""
+        if self.quote and self.quote not in line:
+            return [cell.strip(" \r\n") for cell in line.split(self.delimiter)]
         with suppress(csv.Error):
             return [cell.strip(" ") for cell in next(self._reader([line], strict=False), [])]
         return []

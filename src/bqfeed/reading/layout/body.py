@@ -101,7 +101,7 @@ class Body:
         is_cut_short = kind(row.cells[first]) == shape.typed.get(first) and not (
             is_apart and shape.has_words_for_values(row._replace(cells=["", *row.cells[1:]]))
         )
-        if shape.width == 1 or shape.takes(row) or words.FAILURE(text):
+        if shape.width == 1 or shape.takes(row) or words.is_failure(text):
             return False
         if is_cut_short:
             # A footnote may have its number in a cell of its own.
@@ -109,7 +109,7 @@ class Body:
         is_short = len(row.cells) < shape.width
         is_misplaced = first in shape.typed or any(row.cells[shape.width :])
         if row.is_rule or (
-            len(row.filled) <= 2 and words.NOTE(text) and not shape.has_labels_like_notes
+            len(row.filled) <= 2 and words.is_note(text) and not shape.has_labels_like_notes
         ):
             return True
         if is_apart:

@@ -1,6 +1,7 @@
 """What a table's rows are like, and so which rows are unlike them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import islice
 
 from bqfeed.reading.layout import words
@@ -57,7 +58,7 @@ def total_label_of(row: Row) -> tuple[int, str]:
     if texts and (label := words.total_label(row.cells[texts[0]])):
         return texts[0], label
     # After the name of its group, only the word itself is telling.
-    later = (at for at in texts[1:] if words.IS_TOTAL(row.cells[at]))
+    later = (at for at in texts[1:] if words.is_total(row.cells[at]))
     return next(((at, words.BARE) for at in later), (texts[0] if texts else 0, ""))
 
 
@@ -98,6 +99,11 @@ class Shape:
         self._digits = [at for at in self.witnesses[:1] if at in self.filled]
         self._usual_count = min((len(row.filled) for row in self.sample), default=self.width)
 
+    @cached_property
+    def key(self) -> str:
+        """Equal among tables whose rows are told from odd ones in the same way."""
+        return repr((self.headers, self.witnesses[:4], self.named, list(self.typed)))
+
     def is_ordinary(self, cells: list[str]) -> bool:
         """A quick test, which most rows of data pass and no other row does."""
         width = self.width
@@ -113,7 +119,7 @@ class Shape:
             return width == 1
         for at in self.named:
             if (cell := cells[at]) >= ":":
-                if words.MAY_BE_TOTAL(cell) or (at in self.typed and kind(cell) == "text"):
+                if words.may_be_total(cell) or (at in self.typed and kind(cell) == "text"):
                     return False
             elif cell[:1] in "-*" and cell and at not in self.typed:
                 return False
@@ -142,7 +148,7 @@ class Shape:
 
     @property
     def has_labels_like_notes(self) -> bool:
-        return any(words.NOTE(row.cells[0]) for row in self.sample)
+        return any(words.is_note(row.cells[0]) for row in self.sample)
 
     def most_words(self, column: int) -> int:
         return max((len(row.cell(column).split()) for row in self.sample), default=0)
@@ -194,6 +200,4 @@ def is_settings(rows: Sequence[Row]) -> bool:
     if max(len(row.filled) for row in rows) > 3:
         return False
     values = {kind(row.cells[max(row.filled)]) for row in rows[1:] if len(row.filled) == 2}
-    return len(values - {""}) > 1 or sum(bool(words.SETTING.search(n)) for n in names) * 2 > len(
-        names
-    )
+    return len(values - {""}) > 1 or sum(words.is_setting(n) for n in names) * 2 > len(names)

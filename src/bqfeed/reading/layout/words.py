@@ -21,37 +21,52 @@ _LOOSE = (
 PLAIN_TOTAL = f"(?i:{_OUTRIGHT}|{_TOTAL})"
 
 OUTRIGHT, BARE, LOOSE = "outright", "bare", "loose"
-_LABEL = re.compile(
-    rf"[\W_]*(?:(?P<{OUTRIGHT}>{_OUTRIGHT})|(?P<{BARE}>{_TOTAL})|(?P<{LOOSE}>{_LOOSE}))[ *]*", re.I
+_LABEL = (
+    rf"(?i)[\W_]*(?:(?P<{OUTRIGHT}>{_OUTRIGHT})|(?P<{BARE}>{_TOTAL})|(?P<{LOOSE}>{_LOOSE}))[ *]*"
 )
-IS_TOTAL = re.compile(f"(?:(?:grand|sub)[ -]?)?(?:{_TOTAL}):?", re.I).fullmatch
-# Quicker than the patterns, and true of all that they match.
-MAY_BE_TOTAL = re.compile(
-    r"tot|sum|gesamt|ergebnis|saldo|balance|razem|celkem|toplam|yhteen|össz|[итвс合总總総小합]"
-    r"|^\W*(?:i alt|all|overall|av|me[ad]|min|max|count)",
-    re.I,
+# Quicker than the patterns, which most runs then need not compile, and true of all that they match.
+_HINT = re.compile(
+    "tot|sum|gesamt|ergebnis|saldo|balance|razem|celkem|toplam|yhteen|össz|итог|всег|计|計|계"
+    r"|^\W*(?:i alt|all|overall|av|me[ad]|min|max|count)"
 ).search
-
-NOTE = re.compile(
-    r"[#*†©\u00b9\u00b2\u00b3]|\(?\d+ (rows?|records?|zeilen)\b|[(\[]\w[)\]] |\d[.)] \w+ \w+"
+_NOTE = (
+    r"(?i)[#*†©\u00b9\u00b2\u00b3]|\(?\d+ (rows?|records?|zeilen)\b|[(\[]\w[)\]] |\d[.)] \w+ \w+"
     r"|(foot)?notes?\b|(data )?sources?\b|quelle|fuente|fonte|anmerkung|stand:|copyright|legend"
-    r"|(report |data |date |last )?(generated|downloaded|exported"
-    r"|printed|created|extracted|updated)\b"
-    r"|disclaimer|confidential|applied filters|end of|eof$|trailer|completion time|page \d"
-    r"|(line|row|record)s?[ _]?count|number of (rows|records)|[^:]{2,40}:( |$)",
-    re.I,
-).match
-# A program that fails halfway often says so where its next row would have been.
-FAILURE = re.compile(
-    r"^\W*(\w+ )?(error|exception|fatal|traceback|warning)\b|ora-\d|timed out|truncated"
-    r"|(limit|quota) (reached|exceeded)|exceeded the",
-    re.I,
-).search
-SETTING = re.compile(r":$|balance|sald[oi]|solde|kontostand|^total|^(account|konto|period)", re.I)
+    r"|(report |data |date |last )?(generated|downloaded|exported|printed|created|extracted)\b"
+    r"|last updated|disclaimer|confidential|applied filters|end of|eof$|trailer|page \d"
+    r"|(line|row|record)s?[ _]?count|number of (rows|records)|[^:]{2,40}:( |$)"
+)
+_FAILURE = (
+    r"(?i)^\W*(\w+ )?(error|exception|fatal|traceback|warning)\b|ora-\d|timed out|truncated"
+    r"|(limit|quota) (reached|exceeded)|exceeded the"
+)
+_SETTING = r"(?i):$|balance|sald[oi]|solde|kontostand|^(total|account|konto|period)"
+
+
+def may_be_total(cell: str) -> bool:
+    return _HINT(cell[:120].lower()) is not None
 
 
 def total_label(cell: str) -> str:
     """OUTRIGHT, BARE, LOOSE or nothing."""
-    if len(cell) > 120 or not (MAY_BE_TOTAL(cell) and (found := _LABEL.fullmatch(cell))):
+    if len(cell) > 120 or not (may_be_total(cell) and (found := re.fullmatch(_LABEL, cell))):
         return ""
     return "" if found.lastgroup == LOOSE and cell.islower() else found.lastgroup or ""
+
+
+def is_total(cell: str) -> bool:
+    """Whether it is the word alone."""
+    return may_be_total(cell) and bool(re.fullmatch(f"(?i)((grand|sub)[ -]?)?({_TOTAL}):?", cell))
+
+
+def is_note(text: str) -> bool:
+    return bool(re.match(_NOTE, text))
+
+
+def is_failure(text: str) -> bool:
+    """A program that fails halfway often says so where its next row would have been."""
+    return bool(re.search(_FAILURE, text[:400]))
+
+
+def is_setting(name: str) -> bool:
+    return bool(re.search(_SETTING, name))
