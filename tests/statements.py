@@ -25,7 +25,7 @@ def judge_all(site, monkeypatch):
     submit = Jobs.query
 
     def judged(jobs, sql, *arguments, **settings):
-        # Only a user's SQL has a default dataset.
+        # Only a user's SQL is sent with a default dataset of its own.
         if "default_dataset" not in settings:
             with _lock:
                 _judge(sql, Tables(site.google))
@@ -43,7 +43,7 @@ def _judge(script, tables):
     oracle.parse(script)
     found = {".".join(name): tables.get(TableName(name[1], name[2], name[0])) for name in names}
     fields = {name: table.fields for name, table in found.items() if table}
-    parameters = {name: Field(name, "STRING") for name in re.findall(r"@(rows_\d+)", script)}
+    parameters = {name: Field(name, "STRING") for name in re.findall(r"@(rows_\w+)", script)}
     kept = {}
     for statement in script.split(";\n"):
         for name, select in reversed(kept.items()):
@@ -52,7 +52,8 @@ def _judge(script, tables):
             statement = kept[temporary[1]] = temporary[2]
         statement = re.sub(r"(?s)^EXPORT DATA OPTIONS \(.*?\) AS ", "", statement)
         is_checkable = (
-            re.match(r"\s*(SELECT|INSERT|DELETE|UPDATE)", statement) and "@@" not in statement
+            re.match(r"\s*(SELECT|INSERT|DELETE|UPDATE)", statement)
+            and "INFORMATION_SCHEMA" not in statement
         )
         if is_checkable and "ALTER TABLE" not in script and len(fields) == len(names):
             try:

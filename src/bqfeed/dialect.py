@@ -46,11 +46,18 @@ class Dialect:
     def safe_cast(self, text: str, type: str) -> str:
         """Text as a value of `type`, or NULL. BYTES are read from base64."""
         special = {
-            "JSON": f"SAFE.PARSE_JSON({text})",
+            "JSON": self._parsed_json(text),
             "BYTES": f"SAFE.FROM_BASE64({text})",
             "GEOGRAPHY": f"SAFE.ST_GEOGFROMTEXT({text})",
         }
         return special.get(type, f"SAFE_CAST({text} AS {type})")
+
+    def _parsed_json(self, text: str) -> str:
+        # The exact mode refuses even some short decimals, such as -0.507299.
+        numbers = self.substitute(text, r'"(?:[^"\\]|\\.)*"', "")
+        is_past_a_float = f"REGEXP_CONTAINS({numbers}, '[1-9](?:[.]?[0-9]){{17}}')"
+        rounded = f"SAFE.PARSE_JSON({text}, wide_number_mode => 'round')"
+        return f"CASE WHEN {is_past_a_float} THEN SAFE.PARSE_JSON({text}) ELSE {rounded} END"
 
     def as_text(self, value: str, type: str) -> str:
         """A scalar as text that `safe_cast` reads back unchanged."""
@@ -181,6 +188,10 @@ class Dialect:
     def json_text(self, json: str, key: str) -> str:
         """A string at a plain key of an object that is held as text, or NULL."""
         return f"JSON_VALUE({json}, '$.{key}')"
+
+    def grouping(self, value: str, type: str) -> str:
+        """The value, as PARTITION BY takes it. BigQuery takes no float there."""
+        return f"CAST({value} AS STRING)" if type == "FLOAT64" else value
 
     def first_of_each(self, rows: str, group: Sequence[str], order: str, unique: str = "") -> str:
         """A query for each group's first row. `unique` is a column that no two rows share."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import datetime as dt
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Protocol
@@ -55,6 +55,10 @@ class Blob(Struct, frozen=True):
     node: str = ""
     # Where it is, if it has been archived.
     place: str = ""
+
+    def is_same(self, other: Blob | None) -> bool:
+        """A listing may tell less of a file than a look at it does."""
+        return other is not None and (other.path, other.version) == (self.path, self.version)
 
     @property
     def in_place(self) -> Blob:
@@ -124,6 +128,10 @@ class Staged(Struct, frozen=True):
     sort_keys: tuple[tuple[str, str], ...] = ()
     # From `stage` only: how many rows have each value of the column FILE, or 0 without one.
     counts: dict[int, int] = {}
+    # The table whose rows these are, all of them and as they are.
+    table: TableName | None = None
+    # The same rows in this process, if they are few and a query on them would be a job.
+    at_hand: pa.Table | None = None
 
 
 class Rows(Struct, frozen=True):
@@ -152,6 +160,11 @@ class Fence(Struct, frozen=True):
     seen: int
 
 
+class Glance(Struct, frozen=True):
+    commits: dict[str, int]
+    rows: list[tuple[object, ...]]
+
+
 class Transaction(Protocol):
     """Statements that take effect together at the end of the block, or not at all.
 
@@ -175,6 +188,9 @@ class Transaction(Protocol):
         ones are dropped; stored values are cast to a changed type. The columns in `emptied`
         hold nothing worth keeping, and become NULL in their new type.
         """
+
+    def finish_altering(self, table: Table) -> None:
+        """For a table that `is_half_altered`: give each column its name and values again."""
 
     def drop(self, name: TableName) -> None: ...
 
@@ -246,8 +262,11 @@ class Warehouse(Protocol):
     def select(self, select: str) -> list[tuple[object, ...]]:
         """The rows of a small result of scalars, never from a cache."""
 
-    def query(self, sql: str, parameters: Parameters) -> Rows:
-        """Run a query or a script. The rows are its last statement's."""
+    def query(self, sql: str, parameters: Parameters, *, work: str = "") -> Rows:
+        """Run a query or a script. The rows are its last statement's.
+
+        `work` names the occasion, so that a worker that comes back does not start it again.
+        """
 
     def estimate(self, sql: str, parameters: Parameters) -> Estimate:
         """Check a query without running it."""
@@ -288,6 +307,9 @@ class Warehouse(Protocol):
         `work` names the occasion, so that a worker that comes back can take up its running query.
         """
 
+    def as_staged(self, table: Table) -> Staged | None:
+        """A table that is to be unloaded as it is, if that needs no copy of it."""
+
     def stage_file(self, blob: Blob, format: FileFormat, fields: Sequence[Field]) -> Staged | None:
         """Have the warehouse read a file by itself, into exactly these fields.
 
@@ -307,6 +329,9 @@ class Warehouse(Protocol):
 
         There is exactly one file unless `is_sharded`. `format.skip` asks for a header.
         """
+
+    def glance(self, table: Table, fences: Collection[str]) -> Glance | None:
+        """The counts at these fences, and then all of a table's rows; if that saves a job."""
 
     def fence(self, key: str) -> str:
         """A scalar expression for the count of commits under this key, to read with the ledger."""

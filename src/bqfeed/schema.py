@@ -132,6 +132,8 @@ class Table(Struct, frozen=True):
     filtered_by: str = ""
     # Its own name, where the warehouse took the name that was asked for in another letter case.
     spelling: str = ""
+    # Whether a change of its columns' types was cut short, or is under way.
+    is_half_altered: bool = False
 
     @property
     def has_rows(self) -> bool:

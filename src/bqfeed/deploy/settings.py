@@ -12,7 +12,7 @@ from bqfeed.deploy.needs import Needs
 from bqfeed.deploy.triggers import Triggers
 from bqfeed.digest import fingerprint
 from bqfeed.errors import ConfigError
-from bqfeed.gcp.warehouse import DEFAULT_MEMORY
+from bqfeed.gcp.warehouse import DEPLOYED_MEMORY
 from bqfeed.ports import DRAFTS
 
 _MIB = 1 << 20
@@ -44,7 +44,7 @@ def settings(
         },
         "The function, and the secrets that it finds in its environment.": {
             "runtime": runtime,
-            **_size(environment.memory or DEFAULT_MEMORY),
+            **_size(environment.memory or DEPLOYED_MEMORY),
             "secrets": sorted(needs.secrets),
         },
         "Buckets and datasets that are made if they are not there.": {

@@ -96,6 +96,9 @@ class DuckDialect(Dialect):
     def json_text(self, json: str, key: str) -> str:
         return f"json_extract_string({json}, '$.{key}')"
 
+    def grouping(self, value: str, type: str) -> str:
+        return value
+
     def first_of_each(self, rows: str, group: Sequence[str], order: str, unique: str = "") -> str:
         first = super().first_of_each(rows, group, order)
         if not unique:

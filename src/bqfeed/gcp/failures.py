@@ -100,7 +100,9 @@ def reporting(action: str) -> Iterator[None]:
 def failure(action: str, status: int, reason: str, message: str) -> Error:
     """For a refused request or, with no status, for a job that failed."""
     plain = f"Google Cloud could not {action}: {message}"
-    if status in _TRANSIENT_STATUSES or reason in _TRANSIENT_REASONS:
+    # The limit on a table's updates comes as a 400 from inside a script.
+    is_too_quick = "Exceeded rate limits" in message
+    if status in _TRANSIENT_STATUSES or reason in _TRANSIENT_REASONS or is_too_quick:
         return TransientError(plain)
     if status == 412 or _LOST_RACE.search(message):
         return Conflict(f"Another worker got there first: {message}")
@@ -119,6 +121,10 @@ def failure(action: str, status: int, reason: str, message: str) -> Error:
 def _remedy(status: int, reason: str, message: str) -> str:
     if status == 401:
         return _SIGN_IN
+    if "streaming buffer" in message:
+        return "Rows that were streamed in cannot be changed for half an hour. It is tried again."
+    if "many partitions" in message:
+        return "One job writes at most 4,000 partitions. Deliver fewer at once, or larger ones."
     if reason == "quotaExceeded":
         return "The quota refills through the day. `batch_window` on the feed makes fewer jobs."
     if reason == "accessNotConfigured" or "has not been used in project" in message:

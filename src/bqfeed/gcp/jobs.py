@@ -12,16 +12,20 @@ from google.api_core.exceptions import Conflict as AlreadyExists
 from google.api_core.exceptions import Forbidden, GoogleAPICallError, NotFound
 from google.cloud import bigquery
 
-from bqfeed.errors import TransientError
+from bqfeed.errors import Error, TransientError
 from bqfeed.gcp.clients import Google
 from bqfeed.gcp.failures import failure, reporting
-from bqfeed.gcp.tables import fields_of
+from bqfeed.gcp.tables import api_fields, fields_of
 from bqfeed.ports import Rows
+from bqfeed.schema import Table
 
 # A page is parsed into Python objects many times its size.
 _PAGE_ROWS = 5000
 
-Job = bigquery.QueryJob | bigquery.LoadJob
+# How many earlier jobs for the same work are looked at before one is started under a fresh id.
+_ATTEMPTS = 20
+
+Job = bigquery.QueryJob | bigquery.LoadJob | bigquery.ExtractJob
 
 
 def new_id() -> str:
@@ -34,6 +38,14 @@ class Jobs:
         self.billed = 0
         self.labels: Mapping[str, str] = {}
         self.maximum_bytes_billed: int | None = google.environment.maximum_bytes_billed
+        # For bqfeed's own statements, once a user's expression in them may name a table.
+        self.default_dataset: str | None = None
+        # Texts that any statement may name as parameters.
+        self.texts: dict[str, str] = {}
+
+    @property
+    def has_time(self) -> bool:
+        return self._google.seconds_left > 2
 
     def _labelled(self) -> dict[str, str]:
         return {
@@ -42,7 +54,11 @@ class Jobs:
         }
 
     def query(self, sql: str, job_id: str = "", **settings: Any) -> bigquery.QueryJob:
-        config = bigquery.QueryJobConfig(labels=self._labelled(), use_query_cache=False, **settings)
+        texts = ((name, text) for name, text in list(self.texts.items()) if f"@{name}" in sql)
+        parameters = [bigquery.ScalarQueryParameter(name, "STRING", text) for name, text in texts]
+        own = {"query_parameters": parameters, "default_dataset": self.default_dataset}
+        given = {name: value for name, value in (own | settings).items() if value}
+        config = bigquery.QueryJobConfig(labels=self._labelled(), use_query_cache=False, **given)
         if self.maximum_bytes_billed:
             config.maximum_bytes_billed = int(self.maximum_bytes_billed)
 
@@ -70,9 +86,48 @@ class Jobs:
             f"load {address}",
         )
 
+    def extract(self, table: str, address: str, **settings: Any) -> None:
+        config = bigquery.ExtractJobConfig(labels=self._labelled(), **settings)  # type: ignore[no-untyped-call]
+        client, patience = self._google.bigquery, self._google.patience
+        self._run(
+            new_id(),
+            lambda job_id: client.extract_table(
+                table, address, job_id, job_config=config, **patience
+            ),
+            f"export {table}",
+        )
+
+    def id_for(self, work: str, is_usable: Callable[[str], bool] = lambda job_id: True) -> str:
+        """The id under which this work is running, has been done, or is to be started.
+
+        `is_usable` says whether what a finished job left is still there.
+        """
+        for attempt in range(_ATTEMPTS if work else 0):
+            job_id = f"bqfeed_{work}_{attempt}"
+            try:
+                job = self.find(job_id)
+            except Error as error:
+                if isinstance(error.__cause__, Forbidden):  # jobUser reads only its own jobs
+                    continue
+                raise
+            if job is None or job.state != "DONE" or (not job.error_result and is_usable(job_id)):
+                return job_id
+        return new_id()
+
+    def all_rows(self, table: Table, most: int) -> list[tuple[Any, ...]] | None:
+        """By one request of tabledata.list, which is no job. None if there are more."""
+        schema = [bigquery.SchemaField.from_api_repr(field) for field in api_fields(table.fields)]
+        with reporting(f"read {table.name}"):
+            client, patience = self._google.bigquery, self._google.patience
+            result = client.list_rows(str(table.name), schema, page_size=most, **patience)
+            # Two pages could be of two versions of the table.
+            rows = [tuple(row) for row in next(iter(result.pages), ())]
+            return None if result.next_page_token else rows
+
     def rows(self, job: bigquery.QueryJob) -> list[tuple[Any, ...]]:
         with reporting("read a query's rows"):
-            return [tuple(row) for row in job.result(job_retry=None, **self._google.patience)]
+            result = job.result(page_size=_PAGE_ROWS, job_retry=None, **self._google.patience)
+            return [tuple(row) for row in result]
 
     def stream(self, job: bigquery.QueryJob) -> Rows:
         with reporting("read a query's rows"):

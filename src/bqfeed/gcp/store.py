@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _CHUNK = 2 << 20
 # Each part of an upload is a request, and Google advises at least this much.
 _UPLOAD_PART = 8 << 20
+_FIRST_READ = 256 << 10
 _MOST_COMPOSED = 32
 _ABANDONED_AFTER = 24 * 3600
 _LISTED = "items(name,size,generation,timeCreated,crc32c,md5Hash),prefixes,nextPageToken"
@@ -43,6 +44,7 @@ class BucketStore:
         self._roots = {start: f"{address.rstrip('/')}/" for start, address in roots}
         self._known_buckets: set[str] = set()
         self._has_tidied = False
+        self._starts: dict[tuple[str, str], bytes] = {}
 
     def address(self, path: str) -> str:
         start = next(start for start in self._roots if path.startswith(start))
@@ -124,7 +126,15 @@ class BucketStore:
         return found and _blob(path, found)
 
     def open(self, blob: Blob) -> BinaryIO:
-        return io.BufferedReader(_Ranges(self, blob), min(max(blob.size, 1), _CHUNK))
+        return io.BufferedReader(_Ranges(self, blob))
+
+    def start_of(self, blob: Blob) -> bytes:
+        """Its first bytes, which are read several times over to tell how it is laid out."""
+        key = blob.path, blob.version
+        if (start := self._starts.get(key)) is None:
+            start = self.read(blob, 0, blob.size if blob.size <= _CHUNK else _FIRST_READ)
+            self._starts = {key: start} if blob.size > _CHUNK else self._starts
+        return start
 
     def read(self, blob: Blob, start: int, end: int) -> bytes:
         with self._reporting("read", blob.path):
@@ -137,8 +147,17 @@ class BucketStore:
         return data
 
     def digest(self, blob: Blob, length: int | None = None) -> str:
-        if length is None:
+        if length is None and blob.digest:
             return blob.digest
+        # A listing has no checksum of an object that a customer's own key encrypts.
+        if (
+            length is None
+            and (found := self.stat(blob.path))
+            and blob.is_same(found)
+            and found.digest
+        ):
+            return found.digest
+        length = blob.size if length is None else length
         checksum = _Checksum()
         for start in range(0, length, _CHUNK):
             checksum.add(self.read(blob, start, min(start + _CHUNK, length)))
@@ -205,11 +224,14 @@ class BucketStore:
                 # Compose takes a few objects, all of one bucket. A rewrite can cross buckets.
                 level = builtins.list(drafts)
                 while len(level) > 1:
-                    drafts.append(draft_path())
-                    self._object(drafts[-1]).compose(
-                        [*map(self._object, level[:_MOST_COMPOSED])], **self._google.patience
-                    )
-                    level[:_MOST_COMPOSED] = drafts[-1:]
+                    starts = range(0, len(level), _MOST_COMPOSED)
+                    groups = [level[start : start + _MOST_COMPOSED] for start in starts]
+                    level = [draft_path() for _ in groups]
+                    drafts += level
+                    for name, group in zip(level, groups, strict=True):
+                        self._object(name).compose(
+                            [*map(self._object, group)], **self._google.patience
+                        )
                 target, token = self._object(path), None
                 target.content_type = _content_type(path)
                 while token := target.rewrite(
@@ -258,8 +280,9 @@ class _Checksum:
 
 def _blob(path: str, found: Any) -> Blob:
     size = found.size or 0
-    created, digest = found.time_created.timestamp(), f"{size}:{found.crc32c}"
-    return Blob(path, size, str(found.generation), created, digest, found.md5_hash or "")
+    created, digest = found.time_created.timestamp(), f"{size}:{found.crc32c}" * bool(found.crc32c)
+    checksum = "" if found.kms_key_name else found.md5_hash or ""
+    return Blob(path, size, str(found.generation), created, digest, checksum)
 
 
 def _content_type(path: str) -> str:
@@ -270,6 +293,8 @@ def _content_type(path: str) -> str:
 class _Ranges(io.RawIOBase):
     def __init__(self, store: BucketStore, blob: Blob) -> None:
         self._store, self._blob, self._at = store, blob, 0
+        # The bytes of the last request, and where they start.
+        self._held, self._held_at = b"", 0
 
     def readable(self) -> bool:
         return True
@@ -281,14 +306,21 @@ class _Ranges(io.RawIOBase):
         self._at = max(offset + (0, self._at, self._blob.size)[whence], 0)
         return self._at
 
-    def readall(self) -> bytes:
-        return self.read(max(self._blob.size - self._at, 0)) or b""
-
     def readinto(self, buffer: WriteableBuffer) -> int:
-        view = memoryview(buffer)
-        end = min(self._at + len(view), self._blob.size)
-        if end <= self._at:
+        view, at = memoryview(buffer), self._at
+        if at >= self._blob.size:
             return 0
-        count, view[: end - self._at] = end - self._at, self._store.read(self._blob, self._at, end)
-        self._at = end
-        return count
+        if not self._held_at <= at < self._held_at + len(self._held):
+            self._held, self._held_at = self._fetch(at, len(view)), at
+        part = memoryview(self._held)[at - self._held_at :][: len(view)]
+        view[: len(part)] = part
+        self._at += len(part)
+        return len(part)
+
+    def _fetch(self, at: int, wanted: int) -> bytes:
+        """Requests grow for as long as the reading goes straight on."""
+        if at == 0:
+            return self._store.start_of(self._blob)
+        is_onward = at == self._held_at + len(self._held)
+        size = max(wanted, min(2 * len(self._held), _CHUNK) if is_onward else 0, _FIRST_READ)
+        return self._store.read(self._blob, at, min(at + size, self._blob.size))

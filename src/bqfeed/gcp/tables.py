@@ -7,10 +7,12 @@ from typing import Any
 
 from google.api_core.exceptions import NotFound
 from google.cloud import bigquery
+from msgspec.structs import replace
 
 from bqfeed.errors import Conflict, Error
 from bqfeed.gcp.clients import Google
 from bqfeed.gcp.failures import reporting
+from bqfeed.gcp.retyping import SPARE
 from bqfeed.ports import FileFormat
 from bqfeed.schema import Field, Partitioning, Table, TableName
 
@@ -68,6 +70,14 @@ class Tables:
 
     def get(self, name: TableName) -> Table | None:
         return _table(name, found) if (found := self.resource(name)) else None
+
+    def names(self, prefix: TableName, most: int) -> list[TableName] | None:
+        """Of the tables that start so. None if the dataset has over `most` in all."""
+        with reporting(f"list the dataset {prefix.dataset}"):
+            client, dataset = self._google.bigquery, f"{prefix.project}.{prefix.dataset}"
+            found = list(client.list_tables(dataset, max_results=most + 1, **self._google.patience))
+        names = (each.table_id for each in found if each.table_id.startswith(prefix.table))
+        return [replace(prefix, table=name) for name in names] if len(found) <= most else None
 
     def forget(self) -> None:
         self._datasets.clear()
@@ -174,8 +184,9 @@ def _table(name: TableName, found: bigquery.Table) -> Table:
         "EXTERNAL" if found.external_data_configuration else found.table_type or "TABLE",
         str(resource["creationTime"]),
         int(resource["lastModifiedTime"]) * 1000,
-        found.num_rows or 0,
+        (found.num_rows or 0) + buffered,
         is_streamed=buffered > 0,
         size=found.num_bytes or 0,
         filtered_by=(partitioned_by or "") if is_filtered else "",
+        is_half_altered=any(SPARE.fullmatch(field.name) for field in found.schema),
     )

@@ -5,7 +5,6 @@ from the count that its worker saw: of any rivals, at most one gets through.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -16,6 +15,7 @@ from bqfeed.arrow import arrow_schema
 from bqfeed.dialect import Dialect
 from bqfeed.errors import Conflict, Error
 from bqfeed.gcp.jobs import Jobs
+from bqfeed.gcp.retyping import finishing, retyping
 from bqfeed.gcp.staging import Staging
 from bqfeed.gcp.store import BucketStore
 from bqfeed.gcp.tables import Tables, api_fields, external_config
@@ -24,7 +24,6 @@ from bqfeed.schema import Field, Table, TableName, find
 
 # A request may be 10 MB, and escapes swell the text.
 _MOST_PARAMETER_BYTES = 4_000_000
-_IN_PLACE = {"INT64": ("NUMERIC", "BIGNUMERIC", "FLOAT64"), "NUMERIC": ("BIGNUMERIC", "FLOAT64")}
 _DIALECT = Dialect()
 
 
@@ -41,7 +40,6 @@ class BigQueryTransaction:
         self._jobs, self._tables, self._staging, self._store = jobs, tables, staging, store
         self._fence, self.commits = fence, seen
         self._statements: list[str] = []
-        self._parameters: list[Any] = []
 
     def create(self, table: Table) -> Table:
         return self._tables.create(table)
@@ -81,47 +79,27 @@ class BigQueryTransaction:
     def _retype(
         self, table: Table, changed: list[Field], fields: Sequence[Field], emptied: Sequence[str]
     ) -> None:
-        """DDL cannot be in a transaction. The fence moves before and after it, so none spans it."""
-        name, statements = _DIALECT.table(table.name), []
-        alter, every_row = f"ALTER TABLE {name}", _DIALECT.any_row(table, "__t")
-        for number, old in enumerate(changed):
-            column, new = _DIALECT.name(old.name), find(fields, old.name)
-            if new is None or new.name in emptied:
-                statements.append(f"{alter} DROP COLUMN {column}")
-                statements += [f"{alter} ADD COLUMN {column} {_DIALECT.type(new)}"] if new else []
-            elif not old.repeated and new.type in _IN_PLACE.get(old.type, ()):
-                statements.append(f"{alter} ALTER COLUMN {column} SET DATA TYPE {new.type}")
-            else:
-                spare = f"_bqfeed_retyped_{self.commits}_{number}"
-                value = _DIALECT.reshape(f"__t.{column}", old, new)
-                statements += [
-                    f"{alter} ADD COLUMN {spare} {_DIALECT.type(new)}",
-                    f"UPDATE {name} AS __t SET {spare} = {value} WHERE {every_row}",
-                    f"{alter} DROP COLUMN {column}",
-                    f"{alter} RENAME COLUMN {spare} TO {column}",
-                ]
-        if len(changed) == len(table.fields):  # a table cannot lose its last column
-            statements = [f"{alter} ADD COLUMN IF NOT EXISTS _bqfeed_spare BOOL", *statements]
-            added = (
-                f"{alter} ADD COLUMN {_DIALECT.name(f.name)} {_DIALECT.type(f)}"
-                for f in fields
-                if not find(table.fields, f.name)
-            )
-            statements += [*added, f"{alter} DROP COLUMN _bqfeed_spare"]
-        # Nor can it lose or retype one that it is clustered by.
+        # A table cannot lose or retype a column that it is clustered by.
         is_in_the_way = any(find(changed, column) for column in table.clustering)
         if is_in_the_way:
             self._cluster(table, ())
-        if self._fence:
-            statements = [*self._fenced([]), *statements, self._advance("TRUE")]
         try:
-            self._run(statements, expected=(self.commits, self.commits + 1))
-            self.commits += 2
+            self._define(retyping(table, changed, fields, emptied, self.commits))
         finally:
             if is_in_the_way:
                 self._cluster(
                     table, [column for column in table.clustering if find(fields, column)]
                 )
+
+    def finish_altering(self, table: Table) -> None:
+        self._define(finishing(table))
+
+    def _define(self, statements: list[str]) -> None:
+        """DDL cannot be in a transaction. The fence moves before and after it, so none spans it."""
+        if self._fence:
+            statements = [self._passing(), *statements, self._advance("commits + 1")]
+        self._run(statements, expected=(self.commits, self.commits + 1))
+        self.commits += 2
 
     def _cluster(self, table: Table, columns: Sequence[str]) -> None:
         if resource := self._tables.resource(table.name):
@@ -151,17 +129,11 @@ class BigQueryTransaction:
             batch = pa.record_batch(
                 list(map(list, zip(*rows, strict=True))), arrow_schema(table.fields)
             )
-            source = f"{columns} FROM {self._staging.from_batches([batch], table.fields).sql}"
+            source = self._staging.from_batches([batch], table.fields).sql
         else:
-            name = f"rows_{len(self._parameters)}"
-            self._parameters.append(bigquery.ScalarQueryParameter(name, "STRING", text))
-            cells = (
-                _DIALECT.cast(f"JSON_VALUE(cells, '$[{number}]')", f.type)
-                for number, f in enumerate(table.fields)
-            )
-            source = f"{', '.join(cells)} FROM UNNEST(JSON_QUERY_ARRAY(@{name})) AS cells"
+            source = self._staging.as_parameter(text, table.fields)
         self._statements.append(
-            f"INSERT INTO {_DIALECT.table(table.name)} ({columns}) SELECT {source}"
+            f"INSERT INTO {_DIALECT.table(table.name)} ({columns}) SELECT {columns} FROM {source}"
         )
 
     def fill(self, table: Table, staged: Staged) -> None:
@@ -171,7 +143,10 @@ class BigQueryTransaction:
             field.name for field in staged.fields if find(table.fields, field.name)
         )
         self._statements += [
-            f"DELETE FROM {name} AS __t WHERE {_DIALECT.any_row(table, '__t')}",
+            # TRUNCATE is free, but cannot have a filter.
+            f"DELETE FROM {name} AS __t WHERE {_DIALECT.any_row(table, '__t')}"
+            if table.filtered_by
+            else f"TRUNCATE TABLE {name}",
             f"INSERT INTO {name} ({columns}) SELECT {columns} FROM {staged.sql}",
         ]
 
@@ -184,25 +159,25 @@ class BigQueryTransaction:
 
     def _fenced(self, statements: list[str]) -> list[str]:
         """As one transaction, which first passes the fence if there is one."""
-        check = "SELECT IF(@@row_count = 1, TRUE, ERROR('Another worker has committed since.'))"
-        passing = [self._advance(f"commits = {self.commits}"), check] if self._fence else []
+        passing = [self._passing()] if self._fence else []
         return ["BEGIN TRANSACTION", *passing, *statements, "COMMIT TRANSACTION"]
 
-    def _advance(self, condition: str) -> str:
+    def _passing(self) -> str:
+        refusal = "ERROR('Another worker has committed since.')"
+        return self._advance(f"IF(commits = {self.commits}, commits + 1, {refusal})")
+
+    def _advance(self, count: str) -> str:
         assert self._fence
-        return f"UPDATE {_DIALECT.table(self._fence)} SET commits = commits + 1 WHERE {condition}"
+        return f"UPDATE {_DIALECT.table(self._fence)} SET commits = {count} WHERE TRUE"
 
     def _run(self, statements: list[str], expected: tuple[int, ...]) -> None:
-        script = ";\n".join(statements)
         try:
-            self._jobs.query(
-                script, query_parameters=[p for p in self._parameters if f"@{p.name})" in script]
-            )
+            self._jobs.query(";\n".join(statements))
         except Conflict:
             raise
         except Error as error:
             # A lost race can surface as any error, such as a column that was just retyped.
-            if self._fence and self._count_at_fence() not in expected:
+            if self._fence and self._jobs.has_time and self._count_at_fence() not in expected:
                 raise Conflict("Another worker committed first.") from error
             raise
 

@@ -12,17 +12,21 @@ import pyarrow.parquet as pq
 
 from bqfeed.arrow import arrow_schema
 from bqfeed.columns.conversion import carried
+from bqfeed.dialect import Dialect
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.unload import copy_to
 from bqfeed.exporting.files import gzipped, in_order
 from bqfeed.exporting.parquet import parquet_bytes
 from bqfeed.gcp.jobs import Jobs
 from bqfeed.gcp.store import BucketStore
+from bqfeed.gcp.tables import SOURCE_FORMATS
 from bqfeed.ports import Blob, FileFormat, Staged, draft_path
 from bqfeed.spelling import csv_line, spelled
 
 if TYPE_CHECKING:
     from bqfeed.gcp.warehouse import BigQueryWarehouse
+
+_PLAIN_IN_CSV = {"STRING", "INT64", "BOOL", "DATE"}
 
 
 def through_engine(
@@ -56,7 +60,29 @@ def by_export(
     *,
     is_sharded: bool,
 ) -> list[Blob]:
-    dialect, prefix = warehouse.dialect, f"{draft_path()}-"
+    prefix, has_header = f"{draft_path()}-", bool(format.skip and is_sharded)
+    address = f"{store.address(prefix)}*"
+    if staged.table and _is_spelled_alike(staged, format):
+        compression = "GZIP" if format.gzip else "SNAPPY" if format.name == "parquet" else "NONE"
+        csv = {"print_header": has_header, "field_delimiter": format.delimiter}
+        settings = {"destination_format": SOURCE_FORMATS[format.name], "compression": compression}
+        jobs.extract(
+            str(staged.table), address, **settings, **(csv if format.name == "csv" else {})
+        )
+    else:
+        jobs.query(_exporting(warehouse.dialect, staged, format, address, has_header))
+    return _gathered(store, prefix, staged, format, is_sharded=is_sharded)
+
+
+def _is_spelled_alike(staged: Staged, format: FileFormat) -> bool:
+    """Whether an extract job, which is free, writes its values as bqfeed would."""
+    types = {field.type_text for field in staged.fields}
+    return format.name == "parquet" or (format.name == "csv" and types <= _PLAIN_IN_CSV)
+
+
+def _exporting(
+    dialect: Dialect, staged: Staged, format: FileFormat, address: str, has_header: bool
+) -> str:
     values = spelled(dialect, staged.fields, format.name)
     if format.name == "jsonl":  # as JSON values, or BigQuery would put INT64 in quotes
         values = [f"TO_JSON({value})" for value in values]
@@ -64,26 +90,30 @@ def by_export(
         f"{value} AS {dialect.name(f.name)}" for value, f in zip(values, staged.fields, strict=True)
     )
     options = {
-        "uri": dialect.text(f"{store.address(prefix)}*"),
+        "uri": dialect.text(address),
         "format": dialect.text(format.name.upper().removesuffix("L")),
         "overwrite": "true",
     }
     if format.name == "csv":
         options |= {
-            "header": str(bool(format.skip and is_sharded)).lower(),
+            "header": str(has_header).lower(),
             "field_delimiter": dialect.text(format.delimiter),
         }
     if format.gzip or format.name == "parquet":
         options["compression"] = "'GZIP'" if format.gzip else "'SNAPPY'"
-    jobs.query(
-        f"EXPORT DATA OPTIONS ({', '.join(f'{key} = {value}' for key, value in options.items())})"
-        f" AS {in_order(staged, columns)}"
-    )
+    listed = ", ".join(f"{key} = {value}" for key, value in options.items())
+    return f"EXPORT DATA OPTIONS ({listed}) AS {in_order(staged, columns)}"
+
+
+def _gathered(
+    store: BucketStore, prefix: str, staged: Staged, format: FileFormat, *, is_sharded: bool
+) -> list[Blob]:
     shards = sorted(store.list(prefix), key=lambda blob: blob.path)
     if is_sharded:
         return shards
-    if format.name == "parquet" and len(shards) > 1:
-        return [_joined_parquet(store, shards)]
+    instants = {field.name for field in staged.fields if field.type_text == "TIMESTAMP"}
+    if format.name == "parquet" and (len(shards) > 1 or instants):
+        return [_joined_parquet(store, shards, instants)]
     if format.skip:
         header = [csv_line([field.name for field in staged.fields], format.delimiter).encode()]
         # Gzip members, end to end, are one gzip file.
@@ -91,7 +121,9 @@ def by_export(
     return shards if len(shards) == 1 else [store.join(draft_path(), shards)]
 
 
-def _joined_parquet(store: BucketStore, shards: list[Blob]) -> Blob:
+def _joined_parquet(store: BucketStore, shards: list[Blob], instants: set[str]) -> Blob:
+    """BigQuery writes a TIMESTAMP as a time with no zone, so the `instants` get theirs back."""
+
     def batches() -> Iterator[pa.RecordBatch]:
         for shard in shards:
             with store.open(shard) as file:
@@ -101,5 +133,9 @@ def _joined_parquet(store: BucketStore, shards: list[Blob]) -> Blob:
             store.delete(shard.path)
 
     with store.open(shards[0]) as file:
-        schema = pq.ParquetFile(file).schema_arrow
-    return store.put(draft_path(), parquet_bytes(schema, batches()))
+        written = pq.ParquetFile(file).schema_arrow
+    schema = pa.schema(
+        field.with_type(pa.timestamp("us", "UTC")) if field.name in instants else field
+        for field in written
+    )
+    return store.put(draft_path(), parquet_bytes(schema, (b.cast(schema) for b in batches())))

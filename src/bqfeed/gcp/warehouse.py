@@ -3,7 +3,8 @@
 import math
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -21,7 +22,18 @@ from bqfeed.gcp.staging import Staging, as_sent
 from bqfeed.gcp.store import BucketStore
 from bqfeed.gcp.tables import Tables, fields_of
 from bqfeed.gcp.transaction import BigQueryTransaction
-from bqfeed.ports import DRAFTS, Blob, Estimate, Fence, FileFormat, Parameters, Rows, Staged, View
+from bqfeed.ports import (
+    DRAFTS,
+    Blob,
+    Estimate,
+    Fence,
+    FileFormat,
+    Glance,
+    Parameters,
+    Rows,
+    Staged,
+    View,
+)
 from bqfeed.schema import Field, Table, TableName
 from bqfeed.sqltext.references import references
 from bqfeed.sqltext.routines import with_libraries
@@ -29,9 +41,14 @@ from bqfeed.sqltext.words import split_last
 
 # A function's disk is its memory, and the libraries take this much before any work is done.
 _LIBRARY_BYTES = 176 << 20
-DEFAULT_MEMORY = 256 << 20
+# The work is sized for the first. A function gets the second, since its libraries count in full.
+DEFAULT_MEMORY, DEPLOYED_MEMORY = 256 << 20, 512 << 20
 _ENGINE_SHARE, _SCRATCH_SHARE = 0.8, 0.2
 _IN_USE_FOR = 3600
+# Up to these, requests that are no job are quicker than a query: for tables, and a ledger's rows.
+_MOST_LISTED, _MOST_READ, _MOST_GLANCED = 1000, 40, 3000
+_REQUESTS_AT_ONCE = 8
+_FENCE = (Field("commits", "INT64"),)
 _KINDS = {1: "TABLE", 2: "VIEW", 3: "EXTERNAL"}
 
 
@@ -123,6 +140,11 @@ class BigQueryWarehouse:
     def tables(self, prefix: TableName) -> Sequence[Table]:
         if not self._tables.has_dataset(prefix):
             return []
+        if (names := self._tables.names(prefix, _MOST_LISTED)) is not None and len(
+            names
+        ) <= _MOST_READ:
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+                return [table for table in pool.map(self._tables.get, names) if table]
         # tables.list gives neither the time of the last write nor the rows. This reads no bytes.
         listing = self.dialect.table(TableName(prefix.dataset, "__TABLES__", prefix.project))
         found: list[Any] = self.select(f"""
@@ -150,20 +172,27 @@ class BigQueryWarehouse:
     def read(self, select: str) -> Rows:
         return self._jobs.stream(self._jobs.query(select))
 
-    def _prepared(self, sql: str, parameters: Parameters) -> tuple[str, dict[str, Any]]:
+    @property
+    def _default_dataset(self) -> str:
         default = self.locate(TableName(self._dataset, ""))
+        return f"{default.project}.{default.dataset}"
+
+    def _prepared(self, sql: str, parameters: Parameters) -> tuple[str, dict[str, Any]]:
         settings = {
             "query_parameters": user_sql.bound(sql, parameters),
-            "default_dataset": f"{default.project}.{default.dataset}",
+            "default_dataset": self._default_dataset,
         }
         sql = with_libraries(sql, self._store.address)
         return user_sql.with_datasets(sql, self._environment.datasets), settings
 
-    def query(self, sql: str, parameters: Parameters) -> Rows:
+    def query(self, sql: str, parameters: Parameters, *, work: str = "") -> Rows:
         for name in references(sql).created:
             self._tables.ensure_dataset(self.locate(TableName.parse(name, self._dataset)))
         sql, settings = self._prepared(sql, parameters)
-        job = self._jobs.query(sql, **settings)
+        own = work and fingerprint(
+            self._state, work, sql, {k: str(v) for k, v in parameters.items()}
+        )
+        job = self._jobs.query(sql, self._jobs.id_for(own), **settings)
         return (
             self._jobs.stream(job)
             if job.statement_type in ("SELECT", "SCRIPT")
@@ -177,6 +206,8 @@ class BigQueryWarehouse:
 
     def expression(self, sql: str, fields: Sequence[Field], parameters: Parameters) -> str:
         sql = user_sql.with_datasets(sql, self._environment.datasets)
+        if references(sql).read:
+            self._jobs.default_dataset = self._default_dataset
         # It may end in a comment, so the bracket goes on a new line.
         return f"({user_sql.with_literals(sql, parameters)}\n)"
 
@@ -239,6 +270,13 @@ class BigQueryWarehouse:
             self.dialect.table(table.name), fields, table.rows, table.size, sort_keys=sort_keys
         )
 
+    def as_staged(self, table: Table) -> Staged | None:
+        is_plain = table.kind == "TABLE" and not (table.is_streamed or table.filtered_by)
+        staged = Staged(
+            self.dialect.table(table.name), table.fields, table.rows, table.size, table=table.name
+        )
+        return staged if is_plain and table.rows and not self._is_small(staged) else None
+
     def stage_file(self, blob: Blob, format: FileFormat, fields: Sequence[Field]) -> Staged | None:
         return self._staging.from_file(blob, format, fields)
 
@@ -259,6 +297,21 @@ class BigQueryWarehouse:
     def _fence_table(self, key: str) -> TableName:
         return TableName(self._state.dataset, f"fence_{key}", self._state.project)
 
+    def glance(self, table: Table, fences: Collection[str]) -> Glance | None:
+        if table.rows > _MOST_GLANCED:
+            return None
+
+        def count(key: str) -> int:
+            self.fence(key)
+            if not (rows := self._jobs.all_rows(Table(self._fence_table(key), _FENCE), 2)):
+                raise Error(f"{self._fence_table(key)} has lost its one row.", hint="Drop it.")
+            return int(rows[0][0])
+
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            commits = dict(zip(fences, pool.map(count, fences), strict=True))
+        rows = self._jobs.all_rows(table, _MOST_GLANCED)
+        return None if rows is None else Glance(commits, rows)
+
     def fence(self, key: str) -> str:
         name = self._fence_table(key)
         table = self.dialect.table(name)
@@ -270,7 +323,9 @@ class BigQueryWarehouse:
                 if not self._tables.get(name):
                     raise
         self._fences.add(key)
-        return f"(SELECT COALESCE(MAX(commits), 0) FROM {table})"
+        # With no row, the fence would let everyone pass.
+        lost = self.dialect.text(f"{name} has lost its one row. Drop it.")
+        return f"(SELECT IF(COUNT(*) = 1, MAX(commits), ERROR({lost})) FROM {table})"
 
     @contextmanager
     def transaction(self, fence: Fence | None = None) -> Iterator[BigQueryTransaction]:

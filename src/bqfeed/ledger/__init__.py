@@ -72,7 +72,7 @@ class Ledger:
 
     def recall_about(self, target: str) -> None:
         """Read all of a target's records. This scans the whole ledger."""
-        self._read(Scope(prefixes=[""]), (), f"target = {self._warehouse.dialect.text(target)}")
+        self._read(Scope(prefixes=[""]), (), target=target)
 
     def count_versions(self, record: Record[LoadedFile]) -> int:
         """How many different contents of a file have been in its table since it last left."""
@@ -103,12 +103,20 @@ class Ledger:
 
     def catch_up(self, scope: Scope, since: int) -> None:
         """Read the records that a commit's own statements added."""
-        self._read(scope, (), f"{self._warehouse.dialect.micros('recorded_at')} >= {since}")
+        self._read(scope, (), since=since)
 
-    def _read(self, scope: Scope, keys: Collection[str], when: str = "TRUE") -> dict[str, Fence]:
-        if not (self.table.created() if keys else self.table.found()):
+    def _read(
+        self, scope: Scope, keys: Collection[str], *, target: str = "", since: int = 0
+    ) -> dict[str, Fence]:
+        if not (table := self.table.created() if keys else self.table.found()):
             return {}
+        if glance := self._warehouse.glance(table, keys):
+            records = self.table.listed(row for row in glance.rows if scope.has(str(row[1])))
+            self._keep(r for r in records if r.at >= since and target in ("", r.target))
+            return {key: Fence(key, count) for key, count in glance.commits.items()}
         dialect = self._warehouse.dialect
+        when = f"target = {dialect.text(target)}" if target else "TRUE"
+        when += f" AND {dialect.micros('recorded_at')} >= {since}" if since else ""
         select = f"""
             {self.table.select()} WHERE ({scope.condition(dialect)}) AND {when}
             QUALIFY ROW_NUMBER() OVER (

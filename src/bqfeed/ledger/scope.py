@@ -23,6 +23,9 @@ class Scope:
         self.items |= other.items
         self.prefixes |= other.prefixes
 
+    def has(self, item: str) -> bool:
+        return item in self.items or item.startswith(tuple(self.prefixes))
+
     def covers(self, other: "Scope") -> bool:
         prefixes = tuple(self.prefixes)
         rest = (other.items - self.items) | other.prefixes

@@ -1,7 +1,8 @@
 """The ledger's table: its columns, its format, and its rows as records."""
 
+import datetime as dt
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -10,7 +11,7 @@ import msgspec
 
 from bqfeed.errors import Conflict, Error
 from bqfeed.ledger import format_1
-from bqfeed.ledger.records import KINDS, Facts, Record
+from bqfeed.ledger.records import KINDS, Facts, Record, moment
 from bqfeed.ports import Transaction, Warehouse
 from bqfeed.schema import Field, Table, TableName
 
@@ -25,6 +26,7 @@ _COLUMNS = (
     Field("recorded_at", "TIMESTAMP"),
     Field("detail", "STRING"),
 )
+_MICROSECOND = dt.timedelta(microseconds=1)
 _DECODERS = {kind: msgspec.json.Decoder(facts) for kind, facts in KINDS.items()}
 
 
@@ -90,6 +92,11 @@ class LedgerTable:
             target = sys.intern(target)
             rows[number] = Record(target, item, facts, outcome, feed, step, run, count, at)
         return rows
+
+    def listed(self, rows: Iterable[Any]) -> list[Record[Facts]]:
+        """From whole rows of the table, oldest first."""
+        timed = [(*row[:8], (row[8] - moment(0)) // _MICROSECOND, row[9]) for row in rows]
+        return self.records(sorted(timed, key=lambda row: row[8]))
 
     def insert(self, transaction: Transaction, records: Sequence[Record[Facts]]) -> None:
         encode = msgspec.json.encode

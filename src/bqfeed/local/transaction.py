@@ -100,6 +100,9 @@ class LocalTransaction:
             self._engine.execute(f"ALTER TABLE {DUCKDB.table(table.name)} {change}")
         return replace(table, fields=tuple(fields))
 
+    def finish_altering(self, table: Table) -> None:
+        raise AssertionError("Here a table is altered in the transaction.")
+
     def drop(self, name: TableName) -> None:
         self._engine.execute(f"DROP TABLE IF EXISTS {DUCKDB.table(name)}")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +24,7 @@ from bqfeed.ports import (
     Estimate,
     Fence,
     FileFormat,
+    Glance,
     Parameters,
     Rows,
     Staged,
@@ -147,7 +148,7 @@ class LocalWarehouse:
         self._sessions[-1].enter_context(_in_the_users_terms())
         return translator
 
-    def query(self, sql: str, parameters: Parameters) -> Rows:
+    def query(self, sql: str, parameters: Parameters, *, work: str = "") -> Rows:
         translator = self._translator()
         if self._is_elastic:
             # A script cannot be started again for want of memory, so it has plenty from the start.
@@ -235,6 +236,12 @@ class LocalWarehouse:
     def _discard(self, name: str) -> None:
         with suppress(Error):  # the next opening removes it
             self.engine().execute(f"DROP TABLE IF EXISTS {name}")
+
+    def as_staged(self, table: Table) -> Staged | None:
+        return None
+
+    def glance(self, table: Table, fences: Collection[str]) -> Glance | None:
+        return None
 
     def stage_file(self, blob: Blob, format: FileFormat, fields: Sequence[Field]) -> Staged | None:
         return None

@@ -140,6 +140,7 @@ class Eraser:
             lines.append(
                 "BigQuery's time travel, for up to 7 days, and its fail-safe, for 7 more. Staged"
                 " rows of the last hour, which expire in a day. A bucket's soft-deleted objects."
+                " The records of BigQuery's jobs, which have small batches' rows, for six months."
             )
         return lines
 
@@ -224,7 +225,8 @@ class Eraser:
         newest = ", ".join(
             f"{name} DESC" for name in (*(dialect.name(f.name) for f in sequence), RANK)
         )
-        last = dialect.first_of_each(f"({' UNION ALL '.join(known)})", [names], newest)
+        groups = [dialect.grouping(dialect.name(field.name), field.type) for field in keys]
+        last = dialect.first_of_each(f"({' UNION ALL '.join(known)})", groups, newest)
         top = f"GREATEST({RANK}, {dialect.text(target.memory.top)})"
         self._add_bars(
             edits, bars, f"({self._until_now(last, keys, sequence)})", keys, sequence, top, "FALSE"

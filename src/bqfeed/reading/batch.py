@@ -22,7 +22,7 @@ from bqfeed.remedies import adding
 from bqfeed.schema import Field, find
 from bqfeed.spec.models import Load
 
-_DOWNLOADS_AT_ONCE = 8
+_DOWNLOADS_AT_ONCE = _LOADS_AT_ONCE = 8
 _MEMORY_PER_FILE = 4 << 10
 
 
@@ -55,6 +55,8 @@ class Batch:
         self._store = store
         self.warehouse = warehouse
         self._logs = Logs(store)
+        # Those that the warehouse is to read by itself.
+        self._large: list[Opened] = []
         self._scratch = Scratch(warehouse.scratch_bytes)
         # By the file's number. Those in `entries` are still to be loaded.
         self.entries: dict[int, Opened] = {}
@@ -82,6 +84,8 @@ class Batch:
                     self._prepare(entry, file, known)
                     # Those of many files would fill the memory.
                     entry.source.contents.forget_head()
+        if self._large:
+            self._stage_large()
 
     def _contents(self) -> Iterator[Callable[[], Contents]]:
         def contents(file: File) -> Callable[[], Contents]:
@@ -128,12 +132,30 @@ class Batch:
                 entry.constants[Field(name, TEXT)] = text
         if file.after_line:
             source.after_line, source.layout = file.after_line, None
-        elif (
-            source.contents.is_large and not self.options.withholds and (direct := source.direct())
-        ):
-            entry.raw = self.warehouse.stage_file(file.blob, *direct)
+        elif source.contents.is_large and not self.options.withholds and source.direct():
+            return self._large.append(entry)
         if entry.route is Route.CAREFUL:
             self._examine(entry)
+        return None
+
+    def _stage_large(self) -> None:
+        """Together, since each is mostly waiting."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(_LOADS_AT_ONCE) as pool:
+            loads = [(entry, pool.submit(self._stage, entry)) for entry in self._large]
+        for entry, load in loads:
+            with self.setting_aside(entry.number):
+                load.result()
+                if entry.route is Route.CAREFUL:
+                    self._examine(entry)
+
+    def _stage(self, entry: Opened) -> None:
+        source = entry.source
+        while direct := source.direct():
+            entry.raw = self.warehouse.stage_file(source.contents.blob, *direct)
+            if entry.raw or source.give_up_direct():
+                return
 
     def _examine(self, entry: Opened) -> None:
         entry.source.examine(self.warehouse.engine())
@@ -164,7 +186,7 @@ class Batch:
     def set_aside(self, number: int, error: DataError | Conflict) -> None:
         file = self._files[number]
         # A file that is still being written is not a bad one.
-        if isinstance(error, DataError) and self._store.stat(file.blob.path) == file.blob:
+        if isinstance(error, DataError) and file.blob.is_same(self._store.stat(file.blob.path)):
             source = entry.source if (entry := self.entries.get(number)) else None
             # Bad rows that were passed over in search of more may be what led to this.
             if source and source.has_too_many_faults and not (error.others or error.remedies):
@@ -182,9 +204,12 @@ class Batch:
             self.set_aside(entry.number, entry.source.faults(are_all=True))
         return not faulty
 
-    def demote(self, entry: Opened) -> None:
-        """Give up the quick or direct route for this file."""
-        entry.raw = entry.evidence = None
+    def demote(self, entry: Opened, *, needs_lines: bool = False) -> None:
+        """Give up this file's route for the next, or for the careful one if it `needs_lines`."""
+        was_direct, entry.raw, entry.evidence = bool(entry.raw), None, None
+        if was_direct and not needs_lines and not entry.source.give_up_direct():
+            with self.setting_aside(entry.number):
+                self._stage(entry)
         self.examine([entry])
         entry.source.layout = None
 

@@ -13,7 +13,7 @@ from bqfeed.dialect import Dialect
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.errors import DataError
 from bqfeed.ports import FileFormat
-from bqfeed.reading import csv_checks, limits, non_tables
+from bqfeed.reading import csv_checks, csv_lines, limits, non_tables
 from bqfeed.reading.contents import HEAD_BYTES, Contents
 from bqfeed.reading.grid_source import GridSource
 from bqfeed.reading.layout.body import TOTAL
@@ -54,6 +54,8 @@ class CsvSource(GridSource):
         edge = f"[{re.escape(self.delimiter)}\r\n]"
         self._is_padded = bool(re.search(f"^ |{edge} | {edge}", "".join(self._top)))
         self._ends: Ends | None = None
+        quote = self._splitter.quote
+        self._is_read_by_lines = not (quote and any(line.count(quote) % 2 for line in self._top))
         if self._splitter.is_usual and (path := contents.on_disk(as_text=True)):
             with path.open("rb") as file:
                 self._choose_route(self._find_ends(file), path)
@@ -257,6 +259,10 @@ class CsvSource(GridSource):
         if is_footer_alike or not all(line.strip() for line in self._top[: ends.lines_above]):
             return None
         self.grid.left_out = ends.left_out
+        if self._is_read_by_lines:
+            unused = "\x02" if self.delimiter == "\x01" else "\x01"
+            by_lines = FileFormat("csv", unused, ends.lines_above, bool(contents.archive), quote="")
+            return by_lines, (Field("c0", "STRING"),)
         format = FileFormat(
             "csv",
             self.delimiter,
@@ -267,7 +273,13 @@ class CsvSource(GridSource):
         )
         return format, tuple(Field(f"c{i}", "STRING") for i in range(width))
 
+    def give_up_direct(self) -> bool:
+        # A value with a line break may be what went wrong.
+        has_another, self._is_read_by_lines = self._is_read_by_lines, False
+        return not (has_another and self._splitter.quote)
+
     def in_place(self) -> FileFormat | None:
+        self._is_read_by_lines = False
         format = super().in_place()
         is_plain = self._ends and not self._ends.footer and self._splitter.quote == '"'
         return format if is_plain else None
@@ -277,6 +289,10 @@ class CsvSource(GridSource):
         width, odd = len(self.fields), list(self._odd_rows(dialect, self._ends, has_quotes=True))
         if self.contents.archive and self.options.skip_footer is None:  # its end was not seen
             odd += (*csv_checks.has_total(dialect, self.shape), *csv_checks.has_gaps(self.shape))
+        if self._is_read_by_lines:
+            lines = [line for row in self._ends.footer for line in row.raw.splitlines()]
+            cut = csv_lines.cut(dialect, table, self.delimiter, self._splitter.quote, width, lines)
+            return self._data(dialect, cut, odd)
         footer = [
             csv_checks.is_row(dialect, r, width) for r in self._ends.footer if len(r.cells) == width
         ]

@@ -84,6 +84,10 @@ class Source(ABC):
         """How the warehouse would read the file, and into which fields, if it can."""
         return None
 
+    def give_up_direct(self) -> bool:
+        """After the direct route has failed. False if `direct` has another way to try."""
+        return True
+
     def in_place(self) -> FileFormat | None:
         """How an external table would read the file, if one can."""
         return direct[0] if (direct := self.direct()) else None

@@ -6,6 +6,7 @@ failure is answered by one step: a file is surveyed whole, demoted to the carefu
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 from bqfeed.columns.conversion import INFERRED, Converter, carried
 from bqfeed.columns.inference import ColumnPlan, ColumnPlanner, Destination, Unfitting
@@ -14,7 +15,7 @@ from bqfeed.columns.scalar_types import Unfit
 from bqfeed.dialect import Dialect
 from bqfeed.errors import Conflict, DataError, Error, QueryError
 from bqfeed.headers import key_of
-from bqfeed.ports import FILE, Staged
+from bqfeed.ports import FILE, Staged, Warehouse
 from bqfeed.reading.batch import Batch
 from bqfeed.reading.hashing import hashed
 from bqfeed.reading.scans import COMPLAINT, Opened, Route, Scan
@@ -23,6 +24,8 @@ from bqfeed.schema import Field, TableName
 
 # After so many files were suspected one by one, all are.
 _MOST_SUSPICIONS = 4
+# BigQuery takes a query of 1 MB, and plans a smaller one sooner.
+_MOST_QUERY_CHARACTERS = 400_000
 _STRICT_TYPES = {kind.type for kind in INFERRED}
 
 
@@ -162,12 +165,33 @@ class Stager:
             parts.append(
                 warehouse.stage(queries, fields, fills=self._fills, ordered=is_keyed, size=size)
             )
-        for scan in batch.scans([entry for entry in entries if entry.raw]):
-            staged = warehouse.stage_select(*selects(scan))
-            counts = {scan.entries[0].number: staged.rows or 0}
+        direct = batch.scans([entry for entry in entries if entry.raw])
+        for scans in _in_queries([(scan, next(selects(scan))) for scan in direct]):
+            self._in_hand = scans[0][0] if len(scans) == 1 else None
+            staged = warehouse.stage_select(" UNION ALL ".join(select for _, select in scans))
+            counts = _counts([scan.entries[0] for scan, _ in scans], staged, warehouse)
             parts.append(Staged(staged.sql, fields, staged.rows, counts=counts))
         self._in_hand = None
         return combined(warehouse.dialect, parts, (*plan.staged, *own))
+
+
+def _in_queries(scans: Sequence[tuple[Scan, str]]) -> Iterator[list[tuple[Scan, str]]]:
+    group: list[tuple[Scan, str]] = []
+    for each in scans:
+        if group and sum(len(select) for _, select in (*group, each)) > _MOST_QUERY_CHARACTERS:
+            yield group
+            group = []
+        group.append(each)
+    yield from [group] if group else []
+
+
+def _counts(entries: Sequence[Opened], staged: Staged, warehouse: Warehouse) -> dict[int, int]:
+    """Each file's rows. They take a query only if some that the warehouse read were left out."""
+    read = {entry.number: (entry.raw and entry.raw.rows) or 0 for entry in entries}
+    if len(read) == 1 or sum(read.values()) == staged.rows:
+        return read if len(read) > 1 else dict.fromkeys(read, staged.rows or 0)
+    found: list[Any] = warehouse.select(f"SELECT {FILE}, COUNT(*) FROM {staged.sql} GROUP BY 1")
+    return dict(found)
 
 
 def _alike(entries: Sequence[Opened]) -> dict[Opened, list[Opened]]:

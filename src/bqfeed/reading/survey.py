@@ -105,7 +105,7 @@ class Survey:
     def _explain(self, entry: Opened, unfits: list[Unfit]) -> None:
         source, problems = entry.source, []
         if unfits[0].path and entry.route is Route.DIRECT:
-            return self._batch.demote(entry)
+            return self._batch.demote(entry, needs_lines=True)
         for unfit in unfits[:FAULTS_TOLD]:
             lines = self._lines_where(entry, unfit) if unfit.path else []
             hint: list[str | Remedy] = (

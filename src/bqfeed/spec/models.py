@@ -308,7 +308,9 @@ class Environment(Model, frozen=True, kw_only=True):
         "*/15 * * * *"
     )
     state_dataset: Annotated[str, doc("The dataset of the ledger.")] = "bqfeed_state"
-    memory: Annotated[Size | None, doc("What the process may use. The default is 256MiB.")] = None
+    memory: Annotated[
+        Size | None, doc("What the process may use: 256MiB, or 512MiB if deployed.")
+    ] = None
     maximum_bytes_billed: Billed = None
 
 

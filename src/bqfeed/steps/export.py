@@ -24,8 +24,11 @@ class ExportStep(Kind):
         assert isinstance(options, Export) and self.step.path
         path = job.work.output
         job.claim(fence_key(path))
-        with with_functions(run, self.query(job.values)) as sql:
-            staged = warehouse.stage_query(sql, job.parameters, work=job.occasion, lazy=True)
+        source = None if options.checks else self.step.source_table
+        table = source and run.table(run.table_name(source, job.values))
+        if not (table and (staged := warehouse.as_staged(table))):
+            with with_functions(run, self.query(job.values)) as sql:
+                staged = warehouse.stage_query(sql, job.parameters, work=job.occasion, lazy=True)
         if options.checks:
             # So that the rows that are checked are the rows that are written.
             if staged.rows is None:

@@ -41,7 +41,11 @@ class Job:
         """The same for every worker that takes up this job from the same state."""
         request = self.plan.scene.request
         is_asked = request.is_forced or request.redone or request.retried
-        return fingerprint(self.work, self.fence, bool(is_asked) and self.run.id)
+        # A script has no fence, but each earlier doing of its work has left a record.
+        ledger = self.run.ledger
+        last = ledger.done(Part, *self.work.id)
+        state = self.fence or (last and last.at), ledger.table.created().identity
+        return fingerprint(self.work, state, bool(is_asked) and self.run.id)
 
     def records(self, outcome: str = "done", **facts: Any) -> list[Record[Facts]]:
         return self.plan.records(self.entry, outcome, **facts)

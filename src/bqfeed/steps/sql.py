@@ -29,7 +29,7 @@ class SqlStep(Query):
         job.claim()
         with with_functions(run, self.step.sql) as sql:
             # A last query may be there for its ERROR or its assertion, so it is read to its end.
-            for _ in run.warehouse.query(sql, job.parameters).batches:
+            for _ in run.warehouse.query(sql, job.parameters, work=job.occasion).batches:
                 pass
         run.ledger.add(job.records(commit=run.ledger.next_commit()))
         run.written += (run.table_name(table, {}) for table in self.step.tables)

@@ -55,7 +55,8 @@ def blanking_files(
             )
             holders.append(
                 (
-                    dialect.table(target.name),
+                    f"(SELECT * FROM {dialect.table(target.name)} AS __t"
+                    f" WHERE {dialect.any_row(target.table, '__t')})",
                     tuple(old for f in fields if (old := find(stored, f.name))),
                     order,
                 )

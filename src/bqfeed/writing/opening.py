@@ -20,6 +20,10 @@ _FIRST_NAME = "changes"
 def opened(run: Run, step: Step, name: TableName, scope: Scope, **terms: bool) -> Target:
     """`terms` are those of Target."""
     target = Target(run, step, name, scope, **terms)
+    if target.table and target.table.is_half_altered:
+        with run.ledger.commit(target.fence) as (transaction, _):
+            transaction.finish_altering(target.table)
+        target = Target(run, step, name, scope, **terms)
     return Target(run, step, name, Scope(), **terms) if _upgrade_side(run, target) else target
 
 

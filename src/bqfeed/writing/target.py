@@ -184,8 +184,8 @@ class Target:
             has_value = (
                 f"NOT {dialect.matches(column, DASH_RUN)}" if or_dashes else f"{column} IS NOT NULL"
             )
-            rows = f"{dialect.table(table.name)} AS {columns.ROWS}"
-            if self._warehouse.select(f"SELECT 1 FROM {rows} WHERE {has_value} LIMIT 1"):
+            rows = self._all_rows(table)
+            if self._warehouse.select(f"SELECT 1 FROM {rows} AND {has_value} LIMIT 1"):
                 self._filled.add(key_of(field.name))
                 return False
         return True
@@ -200,10 +200,7 @@ class Target:
     def _misfits(self, table: Table, path: Path, type: str) -> list[Any]:
         dialect = self._warehouse.dialect
         column = [(dialect.name(f.name), f) for f in table.fields if key_of(f.name) == path[0]]
-        rows = (
-            f"SELECT {column[0][0]}, 0 AS _bqfeed_row FROM {dialect.table(table.name)} AS"
-            f" {columns.ROWS}"
-        )
+        rows = f"SELECT {column[0][0]}, 0 AS _bqfeed_row FROM {self._all_rows(table)}"
         values = Inquirer(dialect, {}).scalars(
             rows, column, lambda at, text: [(1, text)] * (at == path), "_bqfeed_row"
         )
@@ -211,6 +208,10 @@ class Target:
         return self._warehouse.select(
             f"SELECT v FROM ({values}) AS stored WHERE NOT {holds} LIMIT 1"
         )
+
+    def _all_rows(self, table: Table) -> str:
+        dialect, rows = self._warehouse.dialect, columns.ROWS
+        return f"{dialect.table(table.name)} AS {rows} WHERE {dialect.any_row(table, rows)}"
 
     def _holders(self, column: str) -> list[Table]:
         tables = (self.table, self.side if self.options.is_keyed else None)

@@ -182,7 +182,7 @@ class _FileWriting:
         labels = [earlier.label for earlier in self._earlier("replaces") if mode.accumulates]
         if mode.overwrites or labels:
             which = f"{columns.SOURCE_FILE} IN ({dialect.texts(labels)})" if labels else "TRUE"
-            edits.delete(table, which)
+            edits.delete(table, f"{dialect.any_row(table, '__t')} AND {which}")
 
     def _define_external(
         self, audience: Audience, memory: Memory, records_for: RecordsFor

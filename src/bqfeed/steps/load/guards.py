@@ -106,7 +106,7 @@ class Guards:
             tied := tied_files(target, change, warehouse)
         ):
             for number, _ in tied:
-                batch.demote(batch.entries[number])
+                batch.demote(batch.entries[number], needs_lines=True)
             return True
         lacking: dict[tuple[Field, ...], list[int]] = {}
         for number, entry in (

@@ -54,7 +54,7 @@ class _ChangeLog(Merge):
         return ", ".join(f"{name} {direction} NULLS {nulls}" for name in self._order)
 
     def _latest(self, rows: str, group: list[str]) -> str:
-        return self._dialect.first_of_each(rows, group, self._sorted("DESC"))
+        return self._dialect.first_of_each(rows, self._keyed.grouped(group), self._sorted("DESC"))
 
     def _values(self, table: Table) -> list[Field]:
         """The columns that only the table has."""
@@ -80,7 +80,7 @@ class _ChangeLog(Merge):
                 {patches.given_by_new()} AS {GIVEN}
             FROM {keyed.changes}"""
         if self._target.table:
-            window = f"PARTITION BY {keys} ORDER BY {self._sorted('ASC')}"
+            window = f"PARTITION BY {', '.join(keyed.groups)} ORDER BY {self._sorted('ASC')}"
             stored = edits.keep(f"""
                 SELECT * FROM (
                     SELECT {columns}, {COMMIT}, {LINE}, {IS_DELETE},
@@ -91,7 +91,7 @@ class _ChangeLog(Merge):
             for old in (table, side):
                 self._delete(edits, old, touched)
         changes = edits.keep(changes)
-        versions, values = patches.filled(changes, keys, self._sorted("ASC"))
+        versions, values = patches.filled(changes, ", ".join(keyed.groups), self._sorted("ASC"))
         self._rebuild(edits, table, versions, self._shared(table) | values)
         logged = (*keyed.keys, *self._order, IS_DELETE, GIVEN)
         edits.insert(side, {name: name for name in logged}, f"({self._to_log(edits, changes)})")
@@ -225,16 +225,17 @@ class History(_ChangeLog):
         return self._placing_of_row(table).keys() >= {*self._placing}
 
     def _pairing(self, table: Table) -> tuple[str, str, str]:
-        shown, keys = self._placing_of_row(table), ", ".join(self._keyed.keys)
+        shown, keys = self._placing_of_row(table), ", ".join(self._keyed.groups)
         is_same = " AND ".join(f"__e.{name} = {value}" for name, value in shown.items())
         if self._shows_order(table):
             return "1", "1", is_same
         # Of the versions of one moment, all but the last end at that moment too.
-        sequence = ", ".join(self._keyed.sequence)
+        sequence, grouped = ", ".join(self._keyed.sequence), self._keyed.grouped
         return (
-            f"""DENSE_RANK() OVER (PARTITION BY {keys}, {", ".join(shown)}, {IS_DELETE}
+            f"""DENSE_RANK() OVER (PARTITION BY {keys}, {", ".join(grouped(shown))}, {IS_DELETE}
                 ORDER BY {sequence})""",
-            f"""ROW_NUMBER() OVER (PARTITION BY {keys}, {", ".join(shown.values())}
+            f"""ROW_NUMBER() OVER (PARTITION BY {keys},
+                    {", ".join(grouped(shown, shown.values()))}
                 ORDER BY COALESCE({VALID_TO} = {VALID_FROM}, FALSE) DESC)""",
             is_same,
         )
@@ -271,7 +272,7 @@ class History(_ChangeLog):
         keys, name = self._keyed.keys, self._dialect.name
         rows = f"""(
             SELECT *, LEAD({self._clock}) OVER (
-                PARTITION BY {", ".join(keys)} ORDER BY {self._sorted("ASC")}
+                PARTITION BY {", ".join(self._keyed.groups)} ORDER BY {self._sorted("ASC")}
             ) AS _bqfeed_until
             FROM ({self._latest(versions, [*keys, *self._placing])})) WHERE NOT {IS_DELETE}"""
         periods = {VALID_FROM: self._clock, VALID_TO: "_bqfeed_until"}

@@ -6,7 +6,7 @@ __t is what is stored, __s what is staged, __e a logged change, and __k a list o
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from bqfeed.columns.own import COMMIT, GIVEN, IS_DELETE, LINE, RANK
@@ -57,6 +57,9 @@ class Keyed:
         self.sequence = [
             dialect.name(change.name_of(key, "sequence_by")) for key in target.sequence
         ]
+        self._dialect = dialect
+        self._types = {dialect.name(field.name): field.type for field in change.plan.fields}
+        self.groups = self.grouped(self.keys)
         staged = change.staged
         self.changes = f"""(
             SELECT {dialect.names(field.name for field in staged.fields)},
@@ -65,6 +68,11 @@ class Keyed:
         if target.memory.has_erased:
             barred = _barred(target, change, dialect)
             self.changes = f"(SELECT * FROM {self.changes} AS __s WHERE NOT {barred})"
+
+    def grouped(self, names: Collection[str], values: Iterable[str] | None = None) -> list[str]:
+        """These columns, or `values` that stand for them, as PARTITION BY takes them."""
+        pairs = zip(names, names if values is None else values, strict=True)
+        return [self._dialect.grouping(value, self._types.get(name, "")) for name, value in pairs]
 
     def same_key(self, one: str, other: str) -> str:
         return " AND ".join(f"{one}.{key} = {other}.{key}" for key in self.keys)

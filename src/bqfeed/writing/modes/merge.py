@@ -11,12 +11,14 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from bqfeed.columns.own import COMMIT, IS_DELETE, LINE, RANK, SOURCE_FILE
+from bqfeed.dialect import Dialect
 from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Warehouse
 from bqfeed.ranks import is_of_query, text_in
 from bqfeed.schema import Field, Table, find
 from bqfeed.writing.modes.keyed import Keyed, later, of, side_fields
 from bqfeed.writing.modes.mode import Change, Earlier, Mode, Span, Vacancy, comparable
+from bqfeed.writing.pruning import within
 from bqfeed.writing.sources import Origin
 
 if TYPE_CHECKING:
@@ -25,7 +27,10 @@ if TYPE_CHECKING:
 
 
 _BOUNDABLE = ("INT64", "STRING", "NUMERIC", "DATE", "DATETIME", "TIMESTAMP")
+_SPELLED_ALIKE = ("INT64", "STRING", "DATE")
 _MOST_KEYS_NAMED = 10_000
+# BigQuery bills at least 10 MB for a query, so a small table is not worth another.
+_WORTH_PRUNING = 100 << 20
 
 
 class Merge(Mode):
@@ -46,12 +51,19 @@ class Merge(Mode):
     def _spans(self) -> dict[int, Span]:
         if not (type := self._key_type):
             return {}
-        ends = (
-            self._dialect.as_text(f"{end}({self._keyed.keys[0]})", type) for end in ("MIN", "MAX")
-        )
-        found: list[Any] = self._warehouse.select(
-            f"SELECT {FILE}, {', '.join(ends)} FROM {self.change.staged.sql} GROUP BY {FILE}"
-        )
+        staged, warehouse = self.change.staged, self._warehouse
+        name = self.change.name_of(self._target.keys[0], "primary_key")
+
+        def select(dialect: Dialect, rows: str) -> str:
+            ends = (dialect.as_text(f"{end}({dialect.name(name)})", type) for end in ("MIN", "MAX"))
+            return f"SELECT {FILE}, {', '.join(ends)} FROM {rows} GROUP BY {FILE}"
+
+        found: Any
+        if staged.at_hand is not None and type in _SPELLED_ALIKE:
+            with (engine := warehouse.engine()).view("_bqfeed_at_hand", staged.at_hand) as view:
+                found = engine.execute(select(engine.dialect, view))
+        else:
+            found = warehouse.select(select(self._dialect, staged.sql))
         return {number: Span(type, low, high) for number, low, high in found}
 
     @cached_property
@@ -125,7 +137,7 @@ class Merge(Mode):
             own = f"(SELECT * FROM {change.staged.sql} WHERE {FILE} = {numbers[revised.path]})"
             found += self._warehouse.select(f"""
                 SELECT __s.{FILE}, {key}
-                FROM ({dialect.first_of_each(own, keyed.keys, newest)}) AS __s
+                FROM ({dialect.first_of_each(own, keyed.groups, newest)}) AS __s
                 JOIN ({self._keys_of([revised], *keyed.sequence)}) AS __k
                     ON {keyed.same_key("__k", "__s")}
                 WHERE {later(of("__k", keyed.sequence), of("__s", keyed.sequence))}
@@ -138,6 +150,30 @@ class Merge(Mode):
             if self._ends
             else "TRUE"
         )
+
+    def _where(self, table: Table) -> str:
+        """Constants that leave unread the rows of __t that have none of the changed keys."""
+        partitions = self._partitions if table.name == self._target.name else "TRUE"
+        return f"{self._bounds('__t')} AND {self._dialect.any_row(table, '__t')} AND {partitions}"
+
+    @cached_property
+    def _partitions(self) -> str:
+        """A DELETE bills every column of each partition that it may change; this look, only two."""
+        table, dialect = self._target.table, self._dialect
+        if not (table and table.partitioning and table.size >= _WORTH_PRUNING):
+            return "TRUE"
+        stored = {key_of(field.name): field.type for field in table.fields}
+        placing = (f for f in self.change.plan.fields if key_of(f.name) in self._target.layout)
+        if self._touches_other_keys() or any(stored.get(key_of(f.name)) != f.type for f in placing):
+            return "TRUE"
+        name, unit = table.partitioning.column, table.partitioning.unit
+        column, type = f"__t.{dialect.name(name)}", stored[key_of(name)]
+        found: list[Any] = self._warehouse.select(f"""
+            SELECT DISTINCT {dialect.as_text(dialect.truncate(column, type, unit), type)}
+            FROM {dialect.table(table.name)} AS __t JOIN {self.change.staged.sql} AS __s
+                ON {self._keyed.same_key("__t", "__s")}
+            WHERE {self._bounds("__t")} AND {dialect.any_row(table, "__t")}""")
+        return within(dialect, column, type, unit, [text for (text,) in found])
 
     def side_fields(self) -> tuple[Field, ...]:
         return side_fields(self._target, self.change.plan.fields)
@@ -165,7 +201,7 @@ class Merge(Mode):
     def _delete(self, edits: Edits, table: Table, keys: str, condition: str = "TRUE") -> None:
         edits.delete(
             table,
-            f"""{self._bounds("__t")} AND {self._dialect.any_row(table, "__t")} AND EXISTS (
+            f"""{self._where(table)} AND EXISTS (
                 SELECT 1 FROM {keys} AS __k
                 WHERE {self._keyed.same_key("__k", "__t")} AND {condition})""",
         )
@@ -207,13 +243,18 @@ class Merge(Mode):
         # Files are numbered in the order of their ranks, and numbers sort quicker.
         newest_first = ", ".join(f"{name} DESC" for name in (*keyed.sequence, FILE, LINE))
         line = LINE if self.change.staged.order else ""
-        won = edits.keep(self._dialect.first_of_each(keyed.changes, keyed.keys, newest_first, line))
-        if rivals := self._rivals(table, side):
-            selects = (self._keys_beaten_by(rival, is_later, won) for rival, is_later in rivals)
-            beaten = edits.keep(" UNION ALL ".join(selects))
-            won = f"""(
+        firsts = self._dialect.first_of_each(keyed.changes, keyed.groups, newest_first, line)
+        rivals, count = self._rivals(table, side), self.change.staged.rows or 0
+        # Each statement is a wait, and a few changes are quicker to work out again than to keep.
+        is_small = bool(rivals) and count <= self._warehouse.rows_worth_a_query
+        won = f"({firsts})" if is_small else edits.keep(firsts)
+        if rivals:
+            selects = " UNION ALL ".join(self._keys_beaten_by(*rival, won) for rival in rivals)
+            beaten = f"({selects})" if is_small else edits.keep(selects)
+            standing = f"""
                 SELECT * FROM {won} AS __s WHERE NOT EXISTS (
-                    SELECT 1 FROM {beaten} AS __b WHERE {keyed.same_key("__b", "__s")}))"""
+                    SELECT 1 FROM {beaten} AS __b WHERE {keyed.same_key("__b", "__s")})"""
+            won = edits.keep(standing) if is_small else f"({standing})"
         if self._target.table:
             self._delete(edits, table, won)
         edits.insert(table, self._shared(table), f"{won} WHERE NOT {IS_DELETE}")
@@ -247,4 +288,4 @@ class Merge(Mode):
             SELECT {", ".join(of("__s", keyed.keys))}
             FROM {changes} AS __s JOIN {self._dialect.table(table.name)} AS __t
                 ON {keyed.same_key("__t", "__s")}
-            WHERE {self._bounds("__t")} AND {self._dialect.any_row(table, "__t")} AND {is_later}"""
+            WHERE {self._where(table)} AND {is_later}"""

@@ -17,6 +17,7 @@ from bqfeed.ports import FILE, Warehouse
 from bqfeed.schema import Field, Table, find
 from bqfeed.writing.modes.covers import Contest, Cover, by_partition, contests, shrinkings
 from bqfeed.writing.modes.mode import Change, Mode, Span, Vacancy
+from bqfeed.writing.pruning import within
 from bqfeed.writing.sources import Origin
 
 if TYPE_CHECKING:
@@ -41,7 +42,8 @@ class ReplacePartitions(Mode):
         field = partitioning and find(change.plan.fields, partitioning.column)
         assert partitioning and field
         self._type, self._column = field.type, dialect.name(field.name)
-        self._start = start = dialect.truncate(self._column, field.type, partitioning.unit)
+        self._unit = partitioning.unit
+        start = dialect.truncate(self._column, field.type, partitioning.unit)
         self._part = f"COALESCE({dialect.as_text(start, field.type)}, '{_NO_PARTITION}')"
         self._staged, self._stored = self._read_covers()
         ranks = {earlier.rank for earlier in change.earlier}
@@ -188,12 +190,8 @@ class ReplacePartitions(Mode):
         return f"COALESCE({column}, '')" if find(table.fields, column) else "''"
 
     def _bounds(self, parts: Collection[str]) -> str:
-        """Constant bounds, from the first to the last, let BigQuery leave the rest unread."""
-        dialect, column = self._dialect, self._column
-        if not (starts := sorted({*parts} - {_NO_PARTITION})):
-            return f"{column} IS NULL"
-        low, high = (dialect.cast(dialect.text(starts[end]), self._type) for end in (0, -1))
-        return f"({column} >= {low} AND {self._start} <= {high} OR {column} IS NULL)"
+        starts = (None if part == _NO_PARTITION else part for part in parts)
+        return within(self._dialect, self._column, self._type, self._unit, starts)
 
     def side_fields(self) -> tuple[Field, ...]:
         return *(Field(name, "STRING") for name in _TEXTS), Field(COMMIT, "INT64")

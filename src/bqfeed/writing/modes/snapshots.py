@@ -31,7 +31,7 @@ class SnapshotMerge(Replace):
 
     def run(self, edits: Edits, table: Table, side: Table | None) -> None:
         keyed = Keyed(self._target, self.change, self._dialect)
-        rows = self._dialect.first_of_each(keyed.changes, keyed.keys, _LATEST_LINE)
+        rows = self._dialect.first_of_each(keyed.changes, keyed.groups, _LATEST_LINE)
         edits.fill(table, replace(self.change.staged, sql=f"({rows})"))
 
 
@@ -129,7 +129,7 @@ class SnapshotHistory(Mode):
         ]
         columns, pieces = ", ".join(names), []
         if new:
-            rows = dialect.first_of_each(keyed.changes, [*keyed.keys, RANK], _LATEST_LINE)
+            rows = dialect.first_of_each(keyed.changes, [*keyed.groups, RANK], _LATEST_LINE)
             periods = " UNION ALL ".join(
                 f"SELECT {dialect.text(s.rank)} AS {RANK}, {self._literal(s.time)} AS {_FROM},"
                 f" {self._literal(ends[s.time])} AS {_TO}"
@@ -145,7 +145,7 @@ class SnapshotHistory(Mode):
             pieces += self._stored_pieces(
                 table, columns, reached, {s.time: ends[s.time] for s in new}
             )
-        versions = edits.keep(self._joined(" UNION ALL ".join(pieces), keyed.keys, names))
+        versions = edits.keep(self._joined(" UNION ALL ".join(pieces), keyed.groups, names))
         if self._target.table:
             edits.delete(table, reached, ROWS)
             edits.delete(side, f"{_TIME} IN ({dialect.texts(touched)})")
