@@ -7,6 +7,7 @@ that takes `cloud` or `emulators` only with it.
 import os
 import re
 import socket
+import zlib
 
 import emulators as emulation
 import pytest
@@ -93,6 +94,11 @@ def cloud(request, tmp_path, capsys, monkeypatch):
 
     if not IS_REAL:
         request.getfixturevalue("emulators")
+    # The ledger and the batches of a test are small. A third take the way of large ones.
+    if zlib.crc32(request.node.name.encode()) % 3 == 0 and "proxies" not in request.fixturenames:
+        monkeypatch.setattr("bqfeed.gcp.warehouse._MOST_GLANCED", -1)
+        monkeypatch.setattr("bqfeed.gcp.warehouse._MOST_READ", -1)
+        monkeypatch.setattr("bqfeed.gcp.staging._MOST_INLINE_BYTES", -1)
     site = CloudSite(tmp_path / "project", capsys)
     statements.judge_all(site, monkeypatch)
     yield site

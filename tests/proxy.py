@@ -15,6 +15,8 @@ class Proxy(Server):
         self.bytes_downloaded = 0
         # Given a request, returns None, "lose reply", or the arguments of `refusal`.
         self.fault = lambda request: None
+        # Given a request and the JSON of its reply, changes that in place.
+        self.amend = None
 
     def answer(self, request):
         request.job = (
@@ -34,6 +36,9 @@ class Proxy(Server):
         if request.job and reply.status == 200:
             self.jobs.append(request.job)
         self.bytes_downloaded += len(body) * ("alt=media" in request.path)
+        if self.amend and body.startswith(b"{") and "alt=media" not in request.path:
+            self.amend(request, document := json.loads(body))
+            body = json.dumps(document).encode()
         if fault is None:
             passed = {
                 name: value

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from bqfeed.chores import archive_files, expire_partitions
@@ -40,6 +40,8 @@ class Runner(Planner):
             with run.warehouse.session({"run": run.id}, deadline=run.deadline):
                 for feed in (feed for feed in feeds if feed.tables):
                     self._guarded(feed, self.watcher(feed).save_births)
+                with suppress(Error, OSError):  # it only saves requests
+                    self.scene.births.save()
                 self.walk()
                 for name in list(self.plans)[:1]:
                     self._guarded(run.config.feeds[name], self.store_news)

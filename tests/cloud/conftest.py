@@ -19,10 +19,9 @@ def proxies(emulators, cloud, monkeypatch):
 @pytest.fixture
 def leftovers(cloud):
     """Lists the staging tables and drafts that are there."""
-    return lambda: [
-        *cloud.bigquery.list_tables(f"{cloud.prefix}_state_staging"),
-        *cloud.files(".bqfeed/drafts"),
-    ]
+    staging = f"{cloud.prefix}_state_staging"
+    cloud.bigquery.create_dataset(staging, exists_ok=True)
+    return lambda: [*cloud.bigquery.list_tables(staging), *cloud.files(".bqfeed/drafts")]
 
 
 @pytest.fixture

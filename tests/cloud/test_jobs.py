@@ -10,7 +10,7 @@ from sites import problems
 @pytest.mark.parametrize(
     "options", [{}, {"mode": "merge", "primary_key": "id"}], ids=["append", "merge"]
 )
-def test_a_batch_takes_four_jobs_at_most_and_an_idle_event_one(cloud, proxies, leftovers, options):
+def test_a_small_batch_takes_one_job_and_an_idle_event_none(cloud, proxies, leftovers, options):
     cloud.loader("in/{part}.csv", **options)
     cloud.deliver("in/first.csv", "id\n0\n")
     paths = [f"in/{number}.csv" for number in range(1, 41)]
@@ -19,7 +19,7 @@ def test_a_batch_takes_four_jobs_at_most_and_an_idle_event_one(cloud, proxies, l
     jobs = proxies.bigquery.jobs
     jobs.clear()
     report = cloud.project.wake(paths=paths)
-    assert report.results[0].rows == 40 and len(jobs) <= 4
+    assert report.results[0].rows == 40 and len(jobs) == 1
     assert all(
         job["configuration"]["labels"]
         == {"bqfeed_feed": "f", "bqfeed_step": "load", "bqfeed_run": report.run}
@@ -27,11 +27,14 @@ def test_a_batch_takes_four_jobs_at_most_and_an_idle_event_one(cloud, proxies, l
     )
     jobs.clear()
     assert cloud.project.wake(paths=["in/1.csv", "elsewhere.csv"]).results == []
-    assert len(jobs) == 1
+    assert jobs == []
     assert leftovers() == []
 
 
-def test_an_idle_event_takes_one_job_however_many_steps_follow(cloud, proxies):
+def test_with_a_long_ledger_an_idle_event_takes_one_job_however_many_steps_follow(
+    cloud, proxies, monkeypatch
+):
+    monkeypatch.setattr("bqfeed.gcp.warehouse._MOST_GLANCED", 2)
     cloud.loader(
         then=[
             {"sql": {"query": "SELECT * FROM t", "table": "u"}},

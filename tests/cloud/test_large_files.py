@@ -94,13 +94,32 @@ def test_a_bad_one_is_held_with_its_line(cloud, last, words):
     assert f"line {ROWS + 2}" in message and words in message
 
 
-def test_spaces_are_read_as_on_the_laptop(cloud):
+def test_spaces_are_read_as_on_the_laptop(cloud, proxies):
     cloud.loader()
     cloud.deliver("in/a.csv", csv('-1;" kept ";1;\n;;;\n-2; trimmed ;1;\n'))
     assert cloud.rows("SELECT code FROM t WHERE id < 0 OR id IS NULL") == [
         (" kept ",),
         ("trimmed",),
     ]
+    assert len(loaded_from(proxies)) == 1
+
+
+def test_quotes_are_read_by_bigquery_and_only_a_line_break_in_them_costs_a_second_load(
+    cloud, proxies
+):
+    cloud.loader()
+    cloud.land("in/a.csv", csv('-1;"a;""b""";1;\n-2;6" nail;1;;\n'))
+    cloud.deliver("in/b.csv", csv('-3;"two\nlines";1;\n') + csv().partition("\n")[2])
+    codes = cloud.rows("SELECT code FROM t WHERE id < 0 ORDER BY id DESC")
+    assert codes == [('a;"b"',), ('6" nail',), ("two\nlines",)]
+    loads = [
+        job["configuration"]["load"]
+        for job in proxies.bigquery.jobs
+        if "load" in job["configuration"]
+    ]
+    ways = sorted((load["sourceUris"][0][-5:], load["allowQuotedNewlines"]) for load in loads)
+    assert ways == [("a.csv", False), ("b.csv", False), ("b.csv", True)]
+    assert [result.rows for result in cloud.project.history()] == [3 * ROWS + 3]
 
 
 @pytest.mark.parametrize(
@@ -110,14 +129,7 @@ def test_its_totals_and_notes_are_left_out_by_bigquery(cloud, proxies, last):
     cloud.loader()
     (result,) = cloud.deliver("in/a.csv", csv(last)).results
     assert result.rows == ROWS and "Left out: 1" in result.reason
-    (load, *_) = (
-        j["configuration"]["load"] for j in proxies.bigquery.jobs if "load" in j["configuration"]
-    )
-    assert load["sourceUris"][0].endswith("a.csv") and int(load["maxBadRecords"]) == (
-        "rows" in last
-    )
-    # The emulator does not pass over a ragged row, as BigQuery does.
-    assert len(loaded_from(proxies)) == 1 or "rows" in last
+    assert len(loaded_from(proxies)) == 1
 
 
 def test_a_total_at_the_unseen_end_of_a_gzip(cloud):

@@ -2,6 +2,7 @@
 
 import base64
 import datetime as dt
+from decimal import Decimal
 
 import pytest
 from writers import avro, jsonl
@@ -178,7 +179,14 @@ def test_debezium_logical_types_and_history(local):
     )
     since = dt.datetime(1970, 1, 1, 0, 0, 7, tzinfo=dt.UTC)
     assert local.rows() == [
-        (1, dt.date(1970, 1, 2), dt.datetime(1970, 1, 1, 0, 0, 0, 5), -12.34, since, None)
+        (
+            1,
+            dt.date(1970, 1, 2),
+            dt.datetime(1970, 1, 1, 0, 0, 0, 5),
+            Decimal("-12.34"),
+            since,
+            None,
+        )
     ]
     assert "line 1" in local.refuse("in/b.json", jsonl([{"id": 1}]))
 

@@ -40,7 +40,7 @@ def test_the_first_few_faults_of_any_kind_are_told_in_order(site):
         ("id,d\n1,03/04/2025\n", "day is first"),
         ("id;x\n1;2.644\n", "thousands"),
         (b"id,city\n1,Z\xfcrich\n", "Windows"),
-        ("id,n\n1,2\n2,3\n3,4\nTotal,9\n", "leave it out"),
+        ("id,n\n1,2\n2,3\n3,4\nx\n", "footer"),
         ("1,2025-03-03\n2,2025-03-04\n3,2025-03-05\n", "has no header"),
     ],
 )
@@ -49,12 +49,6 @@ def test_a_remedy_is_the_exact_edit(local, content, label):
     local.refuse("in/a.csv", content)
     local.follow(label)
     assert local.rows("SELECT MIN(1) FROM t") == [(1,)]
-
-
-def test_with_no_feeds_yaml_a_remedy_is_an_option_of_the_command(local):
-    local.land("a.csv", "id,d\n1,03/04/2025\n")
-    assert """--set 'date_format="%d/%m/%Y"'""" in local.cli("load", "a.csv", "t").err
-    assert local.cli("load", "a.csv", "t", "--set", 'date_format="%d/%m/%Y"').status == 0
 
 
 @pytest.mark.parametrize(

@@ -161,6 +161,8 @@ def test_subtotals(read, count, label):
         "name,score,rank\n" + "Ada,pending,later\n" * 20 + "Bo,4,1\n" * 30,
         "name,qty,,note,by\nrope,4,,,\nhook,5,,bent,Bo\n",
         "query\nCREATE TABLE t (a INT)\nSELECT 1\n",
+        'id,note\n1,"top shelf\n2,left side"\n3,short\n',
+        "id,day,n\n100,,\n101,2025-03-01,987654321\n102,,987654321\n",
         "full name\nAda King\nBo Lind\n",
         'id,text\n1,"first line\nsecond, with a comma"\n2,short\n',
     ],

@@ -1,6 +1,7 @@
 """An alert as each kind of webhook wants it. The address is a secret, so no message holds it."""
 
 import html
+import re
 
 import httpx
 import msgspec
@@ -14,6 +15,8 @@ from bqfeed.steps.fetch import unlogged
 _SECONDS = 10
 # Five of these stay under the 4,000 characters that Slack shows in one message.
 _LONGEST_DETAIL = 600
+_MOST_IN_DISCORD = 2000
+_TEAMS_HOSTS = (".webhook.office.com", ".logic.azure.com", ".api.powerplatform.com")
 
 
 def post(address: str, alert: Alert, feed: str, config: Config) -> None:
@@ -43,6 +46,11 @@ def payload(host: str, alert: Alert, feed: str, env: str) -> dict[str, object]:
     if host == "chat.googleapis.com":
         # Chat reads <users/all> as a mention, and has no escape for the bracket.
         return {"text": text.replace("<", "<\N{ZERO WIDTH SPACE}")}
+    if re.fullmatch(r"(\w+\.)?discord(app)?\.com", host):
+        shown = text if len(text) <= _MOST_IN_DISCORD else f"{text[: _MOST_IN_DISCORD - 5]}…\n```"
+        return {"content": shown, "allowed_mentions": {"parse": []}}
+    if host.endswith(_TEAMS_HOSTS):
+        return _teams_card(text)
     # Slack reads <!channel> as one, and asks for these three escapes alone.
     message = {"text": html.escape(text, quote=False)}
     if host == "hooks.slack.com":
@@ -56,6 +64,17 @@ def payload(host: str, alert: Alert, feed: str, env: str) -> dict[str, object]:
         "count": alert.count,
         "problems": [trouble.problem for trouble in alert.troubles],
     }
+
+
+def _teams_card(text: str) -> dict[str, object]:
+    """A TextRun is shown as it is written, where a TextBlock would be read as Markdown."""
+    lines = (line for line in text.splitlines() if line != "```")
+    body = [
+        {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": line}]} for line in lines
+    ]
+    card = {"type": "AdaptiveCard", "version": "1.2", "body": body}
+    attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
+    return {"type": "message", "attachments": [attachment]}
 
 
 def _text(alert: Alert, feed: str, env: str) -> str:

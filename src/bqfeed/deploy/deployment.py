@@ -25,7 +25,7 @@ _HEADER = "# Written by `bqfeed deploy`, which will overwrite any edit.\n\n"
 _IGNORED = "/.terraform/\n/function/\n/function.zip\n/*.tfplan\n/*.tfstate*\n"
 # Variables that Cloud Run, the Functions Framework or bqfeed itself go by.
 _RESERVED = re.compile(
-    r"PORT|THREADS|WORKERS|BQFEED_TIMEOUT|K_(SERVICE|REVISION|CONFIGURATION)"
+    r"PORT|THREADS|WORKERS|BQFEED_(TIMEOUT|SOURCE)|K_(SERVICE|REVISION|CONFIGURATION)"
     r"|FUNCTION_(TARGET|SOURCE|SIGNATURE_TYPE)|X_GOOGLE_.*|\d.*"
 )
 

@@ -15,6 +15,11 @@ from bqfeed.spec.resolved import Feed, Step
 from bqfeed.spec.secrets import secret_names, secrets_in
 from bqfeed.sqltext.references import references
 
+_PUBLIC_PROJECTS = {
+    *("bigquery-public-data", "bigquery-samples", "publicdata", "bqutil", "githubarchive"),
+    *("gdelt-bq", "httparchive", "chrome-ux-report", "patents-public-data"),
+}
+
 
 class Dataset(NamedTuple):
     project: str
@@ -26,7 +31,7 @@ class Dataset(NamedTuple):
     @property
     def is_public(self) -> bool:
         """Everyone may read it, and nobody may change its rights or read its logs."""
-        return self.project in ("bigquery-public-data", "bigquery-samples", "publicdata")
+        return self.project in _PUBLIC_PROJECTS
 
 
 class Needs:
@@ -47,6 +52,7 @@ class Needs:
         self.watched_files: dict[str, set[str]] = defaultdict(set)
         self.watched_tables: dict[Dataset, list[Pattern]] = defaultdict(list)
         self.warnings: list[str] = []
+        self._nested: dict[Dataset, str] = {}
 
         self.bucket, self.root = self._store.place("")
         self.buckets_written[self.bucket].append("bqfeed keeps its notes and drafts there")
@@ -59,6 +65,17 @@ class Needs:
             self._add_sql(sql, path)
         for feed in config.feeds.values():
             self._add_feed(feed)
+        for dataset, name in self._nested.items():
+            is_alone = len(set(self.datasets_read[dataset])) == 1
+            if (
+                is_alone
+                and dataset not in self.datasets_written
+                and dataset.project == config.environment.project
+            ):
+                self.warnings.append(
+                    f"{name} is taken for a table. If it is a column, or {dataset} does not exist"
+                    " yet, nothing is granted there."
+                )
         if with_views:
             with project.working() as run:
                 self._add_views(Lineage(run))
@@ -132,6 +149,9 @@ class Needs:
                 self.warnings.append(f"{user} reads {name}. Grant the right to that yourself.")
             else:
                 self.datasets_read[self._dataset_of(table)].append(f"{user} reads {name}")
+        self._nested |= {
+            self._dataset_of(name): name for name in uses.nested if name.count(".") == 1
+        }
         for name in sorted(uses.written):
             self.datasets_written[self._dataset_of(name)].append(f"{user} writes {name}")
         for bucket in sorted(uses.buckets_read):

@@ -42,6 +42,8 @@ class Lease(Struct, frozen=True):
     generation: int
     # Before this there is nothing to do, since files are being gathered.
     due: float = 0
+    # How many workers in a row have died with it.
+    deaths: int = 0
 
 
 class Inbox:
@@ -80,15 +82,24 @@ class Inbox:
                 return None
             if (due := float(terms["due"])) > time.time():
                 return Lease(owner, found.generation, due)
-        return self.hold(owner, until, replacing=found.generation if found else 0)
+        # One that ends well gives the lease up, or parks it with a time.
+        has_died = bool(terms) and not float(terms.get("due", 0))
+        deaths = int(terms.get("deaths", 0)) + has_died
+        return self.hold(owner, until, deaths=deaths, replacing=found.generation if found else 0)
 
     def hold(
-        self, owner: str, until: float, *, due: float = 0, replacing: int | None = None
+        self,
+        owner: str,
+        until: float,
+        *,
+        due: float = 0,
+        deaths: int = 0,
+        replacing: int | None = None,
     ) -> Lease | None:
         """Write the lease, whoever has it; or with `replacing`, only over that generation."""
-        terms = {"owner": owner, "until": str(until), "due": str(due)}
+        terms = {"owner": owner, "until": str(until), "due": str(due), "deaths": str(deaths)}
         generation = self._write(self._lease, terms, replacing)
-        return Lease(owner, generation, due) if generation else None
+        return Lease(owner, generation, due, deaths) if generation else None
 
     def release(self, lease: Lease) -> None:
         self._delete(self._lease, lease.generation)

@@ -11,7 +11,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from bqfeed.errors import TransientError
+from bqfeed.alerts import send_alerts
+from bqfeed.errors import Error, TransientError
 from bqfeed.function.inbox import Hint, Inbox, Lease, Marker
 from bqfeed.function.logs import Log
 from bqfeed.gcp.clients import Google
@@ -29,6 +30,7 @@ from bqfeed.spec.resolved import Feed
 LEASE_SECONDS = 900
 # Redelivery is the timer for a batch_window, but after about three hours it makes a dead letter.
 _LONGEST_REDELIVERY = 3600
+_MOST_DEATHS, _REST_SECONDS = 2, 3600
 
 
 class Look(Struct):
@@ -96,6 +98,8 @@ class Worker:
         while lease := inbox.claim(event.id, time.time() + LEASE_SECONDS):
             if lease.due:
                 return lease.due > time.time() + _LONGEST_REDELIVERY
+            if lease.deaths >= _MOST_DEATHS:
+                return self._rest(feed, inbox, lease)
             try:
                 batch = self._drain(feed, inbox, deadline)
             except BaseException:
@@ -109,7 +113,26 @@ class Worker:
             # Its sender saw the lease, if a marker has come since the last look.
             if not inbox.markers():
                 break
+        if not lease and event.kind == "sweep" and self.config.feeds[feed].options.expect:
+            self._alert(feed)
         return True
+
+    def _rest(self, feed: str, inbox: Inbox, lease: Lease) -> bool:
+        """Tell of a feed that kills its workers, and leave it to a later sweep."""
+        error = Error(
+            f"The function was killed {lease.deaths} times in a row while it ran this feed.",
+            hint="It most likely ran out of memory: raise `memory`. It is tried again each hour.",
+        )
+        self._alert(feed, error)
+        until = time.time() + _REST_SECONDS
+        inbox.hold("resting", until, due=until, deaths=_MOST_DEATHS - 1, replacing=lease.generation)
+        return True
+
+    def _alert(self, feed: str, failure: Error | None = None) -> None:
+        with self.lock, self.project.working() as run:
+            if failure:
+                run.tell_failure(self.config.feeds[feed].steps[0], failure)
+            send_alerts(run, (), is_unattended=True, everywhere=True)
 
     def _drain(self, feed: str, inbox: Inbox, deadline: float) -> Look | None:
         """Returns the batch that it had to stop at, if any."""

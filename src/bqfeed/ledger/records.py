@@ -30,7 +30,9 @@ class Tried(Facts, frozen=True, kw_only=True):
     context: str = ""
     problem: Problem | None = None
     failures: int = 0
+    # Whether it may be tried again at once; and if not, the least seconds that were asked for.
     is_transient: bool = False
+    wait: int = 0
 
 
 class LoadedFile(Tried, frozen=True, kw_only=True):

@@ -70,6 +70,7 @@ class Judge:
         if past.run == self._run:
             return Verdict("failed")
         wait = min(dt.timedelta(minutes=2 ** min(past.failures - 1, 20)), _LONGEST_WAIT_TO_RETRY)
+        wait = max(wait, dt.timedelta(seconds=past.wait))
         if self._request.is_unattended and not past.is_transient and self._now < past.time + wait:
             return Verdict("failed", until=past.time + wait)
         return _due("It failed, and is tried again.")

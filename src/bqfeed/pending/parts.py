@@ -241,6 +241,7 @@ class PartPlan(Plan):
             last.facts.context,
             last.facts.failures,
             last.facts.is_transient,
+            last.facts.wait,
             is_edited=is_edited
             and not (is_moment or work.is_retracted)
             and (is_latest or not self.step.url),

@@ -6,6 +6,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from bqfeed.ledger.records import Facts, Head, Record, Tried
+from bqfeed.notes import Digest
 from bqfeed.patterns import Values
 from bqfeed.pending.causes import Cause
 from bqfeed.pending.feed_ids import FeedIds
@@ -36,8 +37,16 @@ class Entry(Struct):
     is_left_out: bool = False
 
 
+class Birth(Struct):
+    """The tables that were there when a feed first ran, of which only the newest sets it off."""
+
+    written_by: int = 0
+    newest: str = ""
+
+
 class Scene:
     def __init__(self, run: Run, request: Request) -> None:
+        self.births = Digest(run.store, Birth, "births")
         self.run, self.request = run, request
         self.judge = Judge(request, run.id, run.now)
         self.lineage = Lineage(run)

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from bqfeed.digest import fingerprint
@@ -15,7 +14,7 @@ from bqfeed.patterns import Pattern, Value
 from bqfeed.pending.causes import FILE_VARIABLE, Cause, Parsers, Sight, digest_of, parse_time
 from bqfeed.pending.changed_rows import changed_values
 from bqfeed.pending.contents import contents_scope
-from bqfeed.pending.scene import Scene
+from bqfeed.pending.scene import Birth, Scene
 from bqfeed.pending.sweep import swept
 from bqfeed.ports import Blob
 from bqfeed.ranks import rank
@@ -27,13 +26,6 @@ from bqfeed.writing.watches import version_of
 Hints = Collection[str | TableName]
 # With whether it is older than the feed.
 _Match = tuple[Cause, bool]
-
-
-class Birth(Struct):
-    """The tables that were there when a feed first ran, of which only the newest sets it off."""
-
-    written_by: int = 0
-    newest: str = ""
 
 
 class Watcher:
@@ -165,7 +157,7 @@ class Watcher:
         if str(pattern) not in self._births:
             key = str(pattern), self._scene.feed_ids[self._feed.name]
             note = Note(self._run.store, Birth, "birth", *key)
-            if (birth := note.read()) is None:
+            if (birth := self._scene.births.read(note)) is None:
                 birth = Birth()
                 if found := [(t, c) for t, c in self._matching(pattern, None) if _is_filled(t)]:
                     newest = max(found, key=lambda pair: rank(pair[1].values, pair[0].name.table))[
@@ -183,6 +175,7 @@ class Watcher:
         while self._unsaved:
             note, birth = self._unsaved.pop()
             note.write(birth)
+            self._scene.births.add(note, birth)
 
     def _tables(self, pattern: Pattern, hints: Hints | None) -> list[_Match]:
         found = self._matching(pattern, hints)

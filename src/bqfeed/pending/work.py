@@ -48,6 +48,7 @@ class Past(Struct, frozen=True):
     context: str = ""
     failures: int = 0
     is_transient: bool = False
+    wait: int = 0
     # Whether an earlier definition of the step made it; and whether its table has been dropped.
     is_edited: bool = False
     is_void: bool = False

@@ -73,8 +73,10 @@ def swallowing(shape: Shape, delimiter: str) -> dict[int, str]:
     if witness is not None and delimiter != "\t":
         cells[witness] = f" *[-+$(]*[0-9]{field}"
     row = mark.join(cells)
+    # Other files are mostly quoted on purpose, so there it takes what looks like an inch mark.
+    end = "" if delimiter == "\t" else "[0-9]"
     return {
-        at: rf"{mark.join(cells[at:])}(?:\n{row})*\n{mark.join(cells[: at + 1])}"
+        at: rf"{mark.join(cells[at:])}(?:\n{row})*\n{mark.join(cells[: at + 1])}{end}"
         for at in range(shape.width)
         if at not in shape.typed
     }

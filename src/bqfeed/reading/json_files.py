@@ -58,7 +58,8 @@ class JsonSource(Source):
     @property
     def remark(self) -> str:
         """A saved answer of an API is one object, with its rows in a list."""
-        if self.options.records or self.options.envelope or not _may_wrap(self._shape):
+        is_lines = self.contents.name.lower().endswith(("jsonl", "ndjson"))
+        if is_lines or self.options.records or self.options.envelope or not _may_wrap(self._shape):
             return ""
         records = list(islice(self.records(), 2))
         count, path = max(

@@ -68,6 +68,8 @@ def resolve(spec: Spec, folder: Path, env: str, places: Places) -> Config:
     resolver = _Resolver(config, places)
     for name, each in spec.environments.items():
         resolver.report_all(("environments", name), rules.of_environment(name, each))
+    shared = rules.of_shared_ledger(config.env, spec.environments)
+    resolver.report_all(("environments", config.env), shared)
     if not re.fullmatch(r"\w+", spec.dataset):
         places.report(("dataset",), "A dataset's name holds letters, digits and _ only.")
     for index, pattern in enumerate(spec.functions):

@@ -3,7 +3,7 @@
 import codecs
 import datetime as dt
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from bqfeed.errors import Error, suggest
 from bqfeed.formats import format_of
@@ -73,6 +73,29 @@ def of_environment(name: str, environment: Environment) -> Iterator[Mistake]:
         yield from _of_cron("sweep", environment.sweep)
     if environment.memory is not None and environment.memory < 256_000_000:
         yield "memory", "bqfeed needs at least 256MB.", ""
+
+
+def of_shared_ledger(name: str, environments: Mapping[str, Environment]) -> Iterator[Mistake]:
+    """Each would take the other's work for its own, and leave it undone."""
+
+    def ledger(each: Environment) -> str:
+        return (
+            each.state_dataset
+            if "." in each.state_dataset
+            else f"{each.project}.{each.state_dataset}"
+        )
+
+    own = environments.get(name)
+    for other_name, other in environments.items() if own and own.project else ():
+        assert own
+        is_apart = (own.storage, own.datasets, own.buckets) != (
+            other.storage,
+            other.datasets,
+            other.buckets,
+        )
+        if other.project and is_apart and ledger(own) == ledger(other):
+            hint = "Give one of them another `state_dataset`, such as bqfeed_state_dev."
+            yield "", f"The environments {name} and {other_name} share one ledger.", hint
 
 
 def of_feed(feed: FeedOptions) -> Iterator[Mistake]:

@@ -32,7 +32,8 @@ _BUCKET = r"""['"]gs://([a-z0-9][\w.-]+)"""
 # These match the words with one space between each two. The group is the name.
 _NAME = r"(\w[\w.-]*)"
 _START = r"(?:^|; |BEGIN |THEN |ELSE |DO |LOOP |REPEAT )"
-_OBJECT = r"(?: MATERIALIZED| EXTERNAL| TABLE| AGGREGATE)? (?:TABLE|VIEW|FUNCTION|PROCEDURE)"
+_OBJECT = r"(?: MATERIALIZED| EXTERNAL| TABLE| AGGREGATE| SNAPSHOT)?"
+_OBJECT += " (?:TABLE|VIEW|FUNCTION|PROCEDURE|MODEL)"
 _FILLED = (
     rf"{_START}(?:INSERT(?: INTO)?|UPDATE|DELETE(?: FROM)?|MERGE(?: INTO)?|TRUNCATE TABLE"
     r"|CREATE(?: OR REPLACE)? TABLE(?: IF NOT EXISTS)?|LOAD DATA (?:INTO|OVERWRITE)) "
@@ -65,6 +66,8 @@ class References(Struct, frozen=True):
     # Whether it builds SQL as it runs; and whether it does that or calls a procedure.
     is_dynamic: bool = False
     has_unknown_names: bool = False
+    # Those of `read` that only a subquery names. Each may as well be an array in a struct column.
+    nested: frozenset[str] = frozenset()
     # Each place where one of the names stands, in order.
     places: tuple[Word, ...] = ()
 
@@ -101,10 +104,12 @@ def references(sql: str) -> References:
     local = {word.text.lower() for word in found(_TEMPORARY, _WITH)}
 
     def names(found: list[Word]) -> frozenset[str]:
-        return frozenset(word.text for word in found if word.text.lower() not in local)
+        texts = (word.text for word in found if not word.text.upper().startswith("_SESSION."))
+        return frozenset(text for text in texts if text.lower() not in local)
 
     written = found(_FILLED, _CREATED, _ALTERED)
-    read = [word for word in (*_tables_read(words), *found(_COPIED)) if word not in written]
+    tables = _tables_read(words)
+    read = [word for word in (*tables, *found(_COPIED)) if word not in written]
     calls = [word for word in _routines(words) if word not in written]
     buckets = [
         (bucket[1], _option_of(words, at))
@@ -123,6 +128,7 @@ def references(sql: str) -> References:
         frozenset(bucket for bucket, option in buckets if option == "URI"),
         is_dynamic,
         is_dynamic or bool(found(rf"{_START}CALL {_NAME}")),
+        names([word for word, is_nested in tables.items() if is_nested]),
         tuple(sorted({*read, *written, *calls}, key=lambda word: word.start)),
     )
 
@@ -139,7 +145,8 @@ def _routines(words: list[Word]) -> list[Word]:
     return [word for word, (family, *rest) in parts if rest and family not in _BUILT_IN]
 
 
-def _tables_read(words: list[Word]) -> list[Word]:
+def _tables_read(words: list[Word]) -> dict[Word, bool]:
+    """Each with whether it is in a subquery that can see the columns around it."""
     keywords = [word.keyword for word in words] + ["", ""]
     scope, found = _Scope(), list[tuple[Word, _Scope]]()
     expects_table = False
@@ -168,7 +175,7 @@ def _tables_read(words: list[Word]) -> list[Word]:
             expects_table = not scope.is_in_from
         elif keyword == ",":
             expects_table = scope.is_in_from
-        elif keyword in _OTHER_CLAUSES:
+        elif keyword in _OTHER_CLAUSES or (before, keyword) == ("|", ">") or keyword == "|>":
             scope.is_in_from = False
         elif is_item and keywords[at + 1] != "(" and re.match(r"\w", word.text):
             name = word.text
@@ -176,7 +183,11 @@ def _tables_read(words: list[Word]) -> list[Word]:
                 found.append((word._replace(text=name + "*" * (keywords[at + 1] == "*")), scope))
             *datasets, own = name.lower().split(".")
             scope.aliases |= _alias(words, at) or {own} - {*datasets}
-    return [w for w, scope in found if not scope.sees_from_outside(_first_part(w))]
+    return {
+        word: bool(own.outer and own.outer.is_query and not own.is_derived)
+        for word, own in found
+        if not own.sees_from_outside(_first_part(word))
+    }
 
 
 def _first_part(word: Word) -> str:

@@ -8,6 +8,7 @@ import hashlib
 import io
 import logging
 import re
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -35,6 +36,7 @@ _MOST_REDIRECTS = 10
 _TRANSIENT_STATUSES = {202, 408, 425, 429, 500, 502, 503, 504}
 # A server that asks for a longer wait is tried again by a later run.
 _LONGEST_WAIT = 300
+_TIME_TO_RECORD = 20
 _HINTS = {
     401: "Check the credentials in `headers`.",
     403: "Check the credentials in `headers`, and that they may read this address.",
@@ -148,9 +150,20 @@ class _Download:
             length = response.headers.get("Content-Length", "")
             total = int(length) if length.isdecimal() else None
             with run.observer.progress(self._path, total, lambda: response.num_bytes_downloaded):
-                blob = run.store.put(self._path, _body(response))
+                blob = run.store.put(self._path, self._in_time(_body(response)))
         self._note.write(Validators(self._request, blob.version, _conditions(response.headers)))
         return blob
+
+    def _in_time(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """It stops a little early, to leave time for recording the failure."""
+        deadline = self._run.deadline
+        last = deadline - min(_TIME_TO_RECORD, (deadline - time.monotonic()) / 4)
+        for chunk in chunks:
+            if time.monotonic() > last:
+                hint = "Any earlier download is left as it was. Ask for less at a time."
+                error = TransientError(f"The download of {self._shown} ran out of time.", hint=hint)
+                raise _Unavailable(error)
+            yield chunk
 
     @contextmanager
     def _response(self, conditions: dict[str, str]) -> Iterator[httpx.Response]:
@@ -176,6 +189,8 @@ class _Download:
                         if name.lower() in ("accept", "user-agent")
                         and "${" not in self._options.headers[name]
                     }
+                elif url.userinfo and not onward.userinfo:
+                    onward = onward.copy_with(userinfo=url.userinfo)
                 url = onward
         raise Error(f"{self._shown} redirects more than {_MOST_REDIRECTS} times.")
 

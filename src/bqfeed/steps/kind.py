@@ -22,6 +22,10 @@ from bqfeed.spec.models import Checked
 from bqfeed.spec.resolved import Step
 from bqfeed.writing.checks import failed_checks
 
+# After so many, a passing failure is left alone for a while, like any other.
+_QUICK_TRIES = 3
+_LONGEST_WAIT = 24 * 3600
+
 
 class Job:
     """A piece of due work, in hand."""
@@ -134,14 +138,16 @@ class Kind:
     def _fail(self, job: Job, error: Error) -> None:
         ledger, problem = self.run.ledger, Problem.of(error, self.step.location)
         outcome: Outcome = "held" if isinstance(error, DataError) else "failed"
-        is_transient = isinstance(error, TransientError)
+        with suppress(Error):
+            job.plan.recall()
+        last = ledger.latest(Part, *job.work.id)
+        failures = last.facts.failures + 1 if last else 1
+        wait = min(round(error.wait), _LONGEST_WAIT) if isinstance(error, TransientError) else 0
+        is_transient = isinstance(error, TransientError) and not wait and failures < _QUICK_TRIES
         job.tell(outcome, problems=[problem], transient=is_transient)
         with suppress(Error):  # unrecorded work is still pending, and the failure has been told
-            job.plan.recall()
-            last = ledger.latest(Part, *job.work.id)
-            failures = last.facts.failures + 1 if last else 1
             failed = job.records(
-                outcome, problem=problem, failures=failures, is_transient=is_transient
+                outcome, problem=problem, failures=failures, is_transient=is_transient, wait=wait
             )
             # Under the fence, so as not to hide another worker's success.
             ledger.add(failed, job.fence)

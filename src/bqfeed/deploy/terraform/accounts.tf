@@ -90,7 +90,8 @@ resource "google_artifact_registry_repository_iam_member" "grant" {
 resource "google_bigquery_dataset_access" "grant" {
   for_each = {
     for grant in local.dataset_grants :
-    "${grant.on}: ${grant.role}" => grant if !contains(var.granted_by_owner, grant.on)
+    "${grant.on}: ${grant.role}" => grant
+    if !contains(var.granted_by_owner, grant.on) && (!startswith(grant.on, "${local.project}.") || contains(local.known_datasets, grant.on))
   }
 
   project       = regex("^(.+)[.]", each.value.on)[0]
@@ -134,7 +135,8 @@ resource "google_cloud_run_v2_service_iam_member" "grant" {
 resource "google_pubsub_topic_iam_member" "grant" {
   for_each = {
     for grant in local.topic_grants :
-    "${grant.on}: ${grant.to}" => grant if !contains(var.granted_by_owner, trimprefix(grant.to, "storage agent "))
+    "${grant.on}: ${grant.to}" => grant
+    if !contains(var.granted_by_owner, trimprefix(grant.to, "storage agent ")) && !contains(local.owners_projects, trimprefix(grant.to, "log sink "))
   }
 
   topic  = google_pubsub_topic.topic[each.value.on].name

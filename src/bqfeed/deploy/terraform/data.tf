@@ -19,6 +19,10 @@ locals {
     for dataset in data.google_bigquery_datasets.found.datasets :
     dataset.dataset_id => try(dataset.labels.bqfeed, "")
   }
+  # A name in SQL may be a column's, and a grant on a dataset that is not there fails the apply.
+  known_datasets = [
+    for name in concat(local.datasets, keys(local.dataset_makers)) : "${local.project}.${name}"
+  ]
   own_buckets = toset([
     for name in setsubtract(local.buckets, var.buckets_elsewhere) :
     name if lookup(local.bucket_makers, name, local.name) == local.name

@@ -59,6 +59,7 @@ resource "google_cloud_scheduler_job" "tick" {
   for_each = local.schedules
 
   name      = "${local.name}-${each.key}"
+  region    = coalesce(var.scheduler_region, local.region)
   schedule  = each.value.cron
   time_zone = each.value.timezone
 
@@ -87,9 +88,17 @@ resource "google_storage_notification" "files" {
   depends_on = [google_pubsub_subscription.push, google_pubsub_topic_iam_member.grant]
 }
 
+locals {
+  # Without rights on another project's dataset, there are none on its logs. The sweep stands in.
+  owners_projects = [
+    for project in keys(local.sinks) : project
+    if project != local.project && anytrue([for name in var.granted_by_owner : startswith(name, "${project}.")])
+  ]
+}
+
 # In the watched dataset's own project, since that is where its audit entries are written.
 resource "google_logging_project_sink" "tables" {
-  for_each = local.sinks
+  for_each = { for project, lines in local.sinks : project => lines if !contains(local.owners_projects, project) }
 
   project                = each.key
   name                   = "${local.name}-${substr(sha256(local.project), 0, 6)}"

@@ -27,6 +27,24 @@ resource "google_artifact_registry_repository" "images" {
   format        = "DOCKER"
   labels        = local.labels
 
+  cleanup_policies {
+    id     = "keep-the-latest"
+    action = "KEEP"
+
+    most_recent_versions {
+      keep_count = 3
+    }
+  }
+
+  cleanup_policies {
+    id     = "delete-the-rest"
+    action = "DELETE"
+
+    condition {
+      older_than = "2592000s"
+    }
+  }
+
   depends_on = [google_project_service.api]
 }
 
@@ -62,7 +80,12 @@ resource "google_cloudfunctions2_function" "feeds" {
     environment_variables = {
       BQFEED_TIMEOUT   = local.timeout_seconds
       LOG_EXECUTION_ID = "true"
+      # After a failed build the provider believes that the new source is running. This it reads back.
+      BQFEED_SOURCE = filesha256("${path.module}/function.zip")
     }
+
+    vpc_connector                 = var.vpc_connector
+    vpc_connector_egress_settings = var.vpc_connector == null ? null : "ALL_TRAFFIC"
 
     dynamic "secret_environment_variables" {
       for_each = local.secrets

@@ -33,6 +33,18 @@ variable "max_instances" {
   default     = 20
 }
 
+variable "scheduler_region" {
+  description = "Where the schedules run, if Cloud Scheduler is not offered in the function's region."
+  type        = string
+  default     = null
+}
+
+variable "vpc_connector" {
+  description = "A Serverless VPC Access connector for all outgoing traffic. With Cloud NAT on its network, the function has a fixed address."
+  type        = string
+  default     = null
+}
+
 locals {
   labels = { bqfeed = local.name }
 }

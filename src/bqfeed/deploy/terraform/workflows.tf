@@ -18,6 +18,7 @@ resource "google_cloud_scheduler_job" "workflow" {
   for_each = { for key, workflow in local.workflows : key => workflow if workflow.cron != "" }
 
   name      = "${local.name}-workflow-${each.key}"
+  region    = coalesce(var.scheduler_region, local.region)
   schedule  = each.value.cron
   time_zone = each.value.timezone
 

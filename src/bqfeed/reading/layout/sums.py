@@ -32,19 +32,19 @@ def readings(cell: str) -> tuple[float, float]:
 
 class Sums(NamedTuple):
     rows: int
-    # Two for each column: one for either decimal mark.
+    # Three for each column: its sum by either decimal mark, and how many values went into it.
     values: list[float]
 
     @classmethod
     def of(cls, rows: Iterable[list[str]], columns: Sequence[int]) -> "Sums":
-        count, values = 0, [0.0] * (2 * len(columns))
+        count, values = 0, [0.0] * (3 * len(columns))
         for cells in rows:
             count += 1
             for place, at in enumerate(columns):
                 if at < len(cells) and cells[at]:
                     point, comma = readings(cells[at])
-                    values[2 * place] += point
-                    values[2 * place + 1] += comma
+                    for offset, value in enumerate((point, comma, bool(point))):
+                        values[3 * place + offset] += value
         return cls(count, values)
 
     def plus(self, other: "Sums", times: int = 1) -> "Sums":
@@ -53,19 +53,20 @@ class Sums(NamedTuple):
 
     def digits_in_common(self, cells: list[str], columns: Sequence[int]) -> int:
         """How many digits the row has in the columns where it is the sum."""
-        found = []
+        found, is_of_several = [], False
         for place, at in enumerate(columns):
             cell = cells[at] if at < len(cells) else ""
             if _FORMULA.match(cell):
                 return 9
-            pairs = zip(readings(cell), self.values[2 * place : 2 * place + 2], strict=True)
+            pairs = zip(readings(cell), self.values[3 * place : 3 * place + 2], strict=True)
             # Each row may have been rounded.
             decimals = re.search(r"[.,](\d{1,2})\D*$", cell)
             slack = self.rows / 2 / 10 ** len(decimals[1] if decimals else "")
             if any(a and abs(a - b) <= min(slack + abs(a) / 1e9, abs(a) / 1000) for a, b in pairs):
                 found.append(len(re.sub(r"\D", "", cell).lstrip("0")))
+                is_of_several |= self.values[3 * place + 2] > 1
         # Any row is the sum of one that equals it.
-        return sum(found) if self.rows > 1 or len(found) > 1 else 0
+        return sum(found) if is_of_several or len(found) > 1 else 0
 
 
 class Tally:

@@ -71,7 +71,10 @@ class Totals:
         if place == LAST and is_apart and gaps > 1 and {*kinds} == {"", "number"} and not kinds[0]:
             return True
         digits = self._digits(row, place)
-        if kinds[0] == "number" or place == AMONG:
+        if kinds[0] == "number":  # it is an id, unless it adds up as well as the rest
+            rest = self._digits(row._replace(cells=["", *row.cells[1:]]), place)
+            return digits > rest > 0 and digits > _TELLING
+        if place == AMONG:
             return digits >= _TELLING + 3 * bool(kinds[0])
         if digits == _TELLING - 1 and len(self._shape.sample) < 5 and self._choice is None:
             raise self._doubt(row, "It has no label, and is the sum of the others.")

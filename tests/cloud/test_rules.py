@@ -1,0 +1,198 @@
+"""Google's rules that the emulators do not have, each imposed by a proxy."""
+
+import re
+
+import pytest
+from proxy import sql_of
+
+from bqfeed.gcp.retyping import retyping
+from bqfeed.schema import Field, Table, TableName
+
+TOO_QUICK = (400, "invalidQuery", "Exceeded rate limits: too many table update operations.")
+LARGE = "id,note\n" + "".join(f"{n},{n * 7919:050}\n" for n in range(3000))
+
+
+@pytest.mark.parametrize("done", range(1, 9))
+def test_a_change_of_types_that_stops_at_any_statement_loses_nothing(
+    cloud, proxies, no_pauses, done
+):
+    cuts = [done]
+
+    def cut_short(request):
+        statements = sql_of(request.job).split(";\n")
+        if cuts and any("RENAME COLUMN" in each for each in statements):
+            cloud.bigquery.query(";\n".join(statements[: cuts.pop()])).result()
+            return TOO_QUICK
+        return None
+
+    cloud.loader()
+    cloud.deliver("in/a.csv", "id,a,b\n1,10,11\n")
+    cloud.loader(columns={"a": "STRING", "b": "STRING"})
+    proxies.bigquery.fault = cut_short
+    cloud.deliver("in/b.csv", "id,a,b\n2,x,y\n")
+    assert not cuts
+    assert cloud.records() == [{"a": "10", "b": "11", "id": 1}, {"a": "x", "b": "y", "id": 2}]
+
+
+def test_a_member_is_widened_in_place(cloud):
+    old, new = (Field("s", "STRUCT", fields=(Field("n", type),)) for type in ("INT64", "FLOAT64"))
+    (statement,) = retyping(Table(TableName("d", "t"), (old,)), [old], [new], (), 0)
+    assert statement.endswith("SET DATA TYPE STRUCT<`n` FLOAT64>")
+
+
+def test_listings_with_no_checksums(cloud, proxies):
+    def encrypted(request, reply):
+        for item in reply.get("items", ()):
+            item.pop("crc32c", None)
+            item.pop("md5Hash", None)
+
+    proxies.storage.amend = encrypted
+    cloud.loader(mode="replace", files="latest", columns={"rate": "INT64"})
+    for rate in (11, 17):
+        cloud.deliver("in/a.csv", f"rate\n{rate}\n")
+    assert "line 2" in cloud.refuse("in/a.csv", "rate\nxx\n")
+    assert cloud.rows("SELECT rate FROM t") == [(17,)]
+
+
+def test_another_accounts_job_is_passed_by(cloud, proxies, large_files):
+    cloud.loader(checks={"min_rows": 10**6})
+    cloud.refuse("in/a.csv", LARGE)
+    theirs = [job["jobReference"]["jobId"] for job in proxies.bigquery.jobs]
+    denial = (403, "accessDenied", "Permission bigquery.jobs.get denied on job.")
+    proxies.bigquery.fault = lambda request: (
+        denial if any(id in request.path for id in theirs) else None
+    )
+    cloud.loader()
+    assert cloud.run().results[0].rows == 3000
+
+
+@pytest.fixture
+def slow(proxies):
+    """Jobs whose configuration has one of these texts seem to go on running."""
+    texts = []
+
+    def running(request, reply):
+        if "status" in reply and any(text in str(reply.get("configuration")) for text in texts):
+            reply["status"] = {"state": "RUNNING"}
+
+    proxies.bigquery.amend = running
+    return texts
+
+
+def test_a_script_that_outlasts_a_call_is_taken_up_and_not_started_again(cloud, slow):
+    cloud.project.query("CREATE TABLE t (n INT64)")
+    cloud.loader(table="u", then=[{"sql": {"query": "INSERT INTO t VALUES (4242)"}}])
+    cloud.land("in/a.csv", "id\n1\n")
+    slow.append("4242")
+    assert cloud.project.wake(feeds=["f"], seconds=4).results[-1].transient
+    slow.clear()
+    assert cloud.run().ok and cloud.rows("SELECT n FROM t") == [(4242,)]
+    cloud.deliver("in/b.csv", "id\n2\n")
+    assert len(cloud.rows("SELECT n FROM t")) == 2
+
+
+def test_large_files_that_outlast_a_call_are_each_loaded_once(cloud, proxies, slow, large_files):
+    cloud.loader()
+    cloud.land("in/a.csv", LARGE)
+    cloud.land("in/b.csv", LARGE + "-1,x\n")
+    slow.append("b.csv")
+    assert not cloud.project.wake(feeds=["f"], seconds=4).ok
+    slow.clear()
+    assert cloud.run().results[0].rows == 6001
+    loads = {
+        job["jobReference"]["jobId"]
+        for job in proxies.bigquery.jobs
+        if "load" in job["configuration"]
+    }
+    assert len(loads) == 2
+
+
+def test_every_statement_on_a_table_that_demands_a_filter_has_one(cloud, proxies):
+    cloud.project.query(
+        "CREATE TABLE t (id INT64, day DATE, n INT64, note STRING) PARTITION BY day"
+    )
+    cloud.project.query("INSERT INTO t VALUES (1, '2025-01-01', 1, 'kept')")
+
+    def demanding(request, reply):
+        if reply.get("tableReference", {}).get("tableId") == "t":
+            reply["requirePartitionFilter"] = True
+
+    proxies.bigquery.amend = demanding
+    proxies.bigquery.jobs.clear()
+    cloud.loader(mode="merge", primary_key="id")
+    cloud.deliver("in/a.csv", "id,day,n\n2,2025-01-02,0.5\n")
+    statements = [each for job in proxies.bigquery.jobs for each in sql_of(job).split(";\n")]
+    reads = [each for each in statements if re.search(r"(FROM|JOIN) \S*\.`t`", each)]
+    assert len(reads) > 2 and all("`day` >=" in each for each in reads)
+
+
+def test_a_check_may_name_a_table_by_its_short_name(cloud, proxies):
+    cloud.project.query("CREATE TABLE shops AS SELECT 1 AS id")
+    cloud.loader(checks={"holds": "shop IN (SELECT id FROM shops)"})
+    cloud.deliver("in/a.csv", "shop\n1\n")
+    asking = [
+        job["configuration"]["query"]
+        for job in proxies.bigquery.jobs
+        if "FROM shops" in sql_of(job)
+    ]
+    assert asking and all("defaultDataset" in query for query in asking)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"mode": "merge", "sequence_by": "at"},
+        {"mode": "merge", "sequence_by": "at", "ignore_null_updates": True},
+        {"mode": "history", "sequence_by": "at"},
+        {"mode": "history", "snapshot": True},
+    ],
+    ids=str,
+)
+def test_floats_as_keys_and_sequences(cloud, options):
+    """The judge of statements knows that BigQuery partitions no window by a float."""
+    cloud.loader(primary_key="id", **options)
+    cloud.deliver("in/2025-03-01.csv", "id,at,state\n1.5,10.25,new\n")
+    cloud.deliver("in/2025-03-02.csv", "id,at,state\n1.5,10.5,paid\n")
+    assert ("paid",) in cloud.rows("SELECT state FROM t")
+
+
+@pytest.mark.parametrize("mode", ["merge", "history"])
+def test_a_merge_deletes_only_from_the_partitions_that_have_its_keys(
+    cloud, proxies, monkeypatch, mode
+):
+    monkeypatch.setattr("bqfeed.writing.modes.merge._WORTH_PRUNING", 0)
+    cloud.loader(mode=mode, primary_key="id", sequence_by="v", partition_by="day")
+    cloud.deliver("in/a.csv", "id,v,day\n1,1,2025-01-01\n2,1,2025-02-01\n3,1,2025-03-31\n4,1,\n")
+    proxies.bigquery.jobs.clear()
+    cloud.deliver("in/b.csv", "id,v,day\n1,2,2025-06-01\n3,2,2025-03-31\n4,2,2025-06-01\n")
+    statements = (each for job in proxies.bigquery.jobs for each in sql_of(job).split(";\n"))
+    (delete,) = (each for each in statements if re.match(r"DELETE FROM \S*\.`t`", each))
+    assert re.findall(r"\d{4}-[\d-]+", delete) == [
+        "2025-01-01",
+        "2025-01-02",
+        "2025-03-31",
+        "2025-04-01",
+    ]
+    current = "WHERE valid_to IS NULL" * (mode == "history")
+    assert cloud.rows(f"SELECT id, v FROM t {current}") == [(1, 2), (2, 1), (3, 2), (4, 2)]
+
+
+def test_a_plain_table_is_exported_by_a_free_extract_job(cloud, proxies, large_files):
+    cloud.loader(
+        then=[{"export": {"from": "t", "to": "out/t.csv"}}], mode="replace", files="latest"
+    )
+    cloud.deliver("in/a.csv", LARGE)
+    assert any("extract" in job["configuration"] for job in proxies.bigquery.jobs)
+    assert sorted(cloud.files("out")["out/t.csv"].decode().split()) == sorted(LARGE.split())
+
+
+def test_json_with_a_decimal_that_the_exact_mode_refuses(cloud):
+    import oracle
+
+    from bqfeed.dialect import Dialect
+
+    def parses(text):
+        return oracle.rows(f"SELECT {Dialect().safe_cast(repr(text), 'JSON')} IS NOT NULL")
+
+    assert parses('[-0.507299, "12345678901234567890123"]') == [(True,)]
+    assert parses("[12345678901234567890123]") == [(False,)]
