@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Error
+from bqfeed.notes import Note
 from bqfeed.ports import PRIVATE, Store
 from bqfeed.spec.project_files import python_files
 from bqfeed.spec.resolve import read_text
@@ -33,6 +34,19 @@ def manifest_path(config: Config) -> str:
     return f"{PRIVATE}/deployed-{fingerprint(config.env)[:8]}.json"
 
 
+def probe_note(store: Store, token: str) -> Note[dict[str, str]]:
+    """Where the function answers a probe, with its `feed_prints`."""
+    return Note(store, dict[str, str], "probe", token)
+
+
+def feed_prints(config: Config) -> dict[str, str]:
+    steps = {
+        name: [(step.options.kind, step.fingerprint) for step in feed.steps]
+        for name, feed in config.feeds.items()
+    }
+    return {f"the feed {n}": fingerprint(config.feeds[n].options, own) for n, own in steps.items()}
+
+
 def manifest_of(config: Config) -> dict[str, str]:
     """A fingerprint of each part. Comments, layout and other environments do not count."""
     parts = {
@@ -45,9 +59,7 @@ def manifest_of(config: Config) -> dict[str, str]:
         if (config.folder / "requirements.txt").exists():
             texts["requirements.txt"] = read_text(config.folder, "requirements.txt")
     parts |= {path: fingerprint(text.splitlines()) for path, text in texts.items()}
-    for name, feed in config.feeds.items():
-        steps = [(step.options.kind, step.fingerprint) for step in feed.steps]
-        parts[f"the feed {name}"] = fingerprint(feed.options, steps)
+    parts |= feed_prints(config)
     return dict(sorted(parts.items()))
 
 

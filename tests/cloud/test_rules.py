@@ -192,7 +192,7 @@ def test_json_with_a_decimal_that_the_exact_mode_refuses(cloud):
     from bqfeed.dialect import Dialect
 
     def parses(text):
-        return oracle.rows(f"SELECT {Dialect().safe_cast(repr(text), 'JSON')} IS NOT NULL")
+        return oracle.evaluate(f"SELECT {Dialect().safe_cast(repr(text), 'JSON')} IS NOT NULL")
 
-    assert parses('[-0.507299, "12345678901234567890123"]') == [(True,)]
-    assert parses("[12345678901234567890123]") == [(False,)]
+    assert parses('[-0.507299, "12345678901234567890123"]') == [[True]]
+    assert parses("[12345678901234567890123]") == [[False]]

@@ -131,6 +131,9 @@ def test_apply_shows_the_plan_first(
         (tmp_path / command).write_text(f"{code}\n")
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
+    # These two need Google Cloud, and are tried in test_operation.py.
+    monkeypatch.setattr("bqfeed.deploy.state.keep_remotely", lambda *_: [])
+    monkeypatch.setattr("bqfeed.deploy.probe.probe", lambda *_: None)
     deploy(prod)
     done = prod.cli("deploy", "--apply", "--json", *arguments)
     calls = [line.split() for line in (tmp_path / "calls").read_text().splitlines()]

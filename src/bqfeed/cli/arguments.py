@@ -12,7 +12,7 @@ from bqfeed.spec import Mode
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 # Commands that have a module to themselves, with `add_to` and `main`.
-OWN_MODULES = ("serve", "preview", "test", "deploy")
+OWN_MODULES = ("serve", "preview", "test", "doctor", "deploy")
 
 
 class _Parser(argparse.ArgumentParser):

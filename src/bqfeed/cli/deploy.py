@@ -14,6 +14,7 @@ from bqfeed.errors import ConfigError
 if TYPE_CHECKING:
     from bqfeed.deploy.deployment import Deployment
     from bqfeed.deploy.grants import Grant
+    from bqfeed.project import Project
 
 _OWN_PLACES = {
     "function": "the function",
@@ -22,8 +23,9 @@ _OWN_PLACES = {
 }
 _ENDINGS = {
     "written": "Nothing in the cloud was touched. Add --apply to see the plan and deploy.",
-    "applied": "Deployed.",
+    "applied": "Deployed. The function has answered a message.",
     "unchanged": "The deployment is up to date.",
+    "destroyed": "The deployment is gone. Its buckets, datasets, secrets and state are kept.",
     "declined": "Nothing was applied. Answer yes, or add --yes, to apply the plan.",
 }
 
@@ -40,38 +42,65 @@ def add_to(command: Callable[[str, str, str], ArgumentParser]) -> None:
     deploy.add_argument(
         "--apply", action="store_true", help="show OpenTofu's or Terraform's plan, and apply it"
     )
+    deploy.add_argument(
+        "--destroy", action="store_true", help="remove the deployment; buckets and datasets stay"
+    )
     deploy.add_argument("--yes", action="store_true", help="apply the plan without asking")
+
+
+def cloud_project(options: Namespace) -> Project:
+    from bqfeed.cli.commands import open_project
+
+    project = open_project(options)
+    if not project.config.environment.project:
+        hint = "Name with --env one that has `project`, `location` and `storage` in feeds.yaml."
+        raise ConfigError(f"The environment {options.env} is not on Google Cloud.", hint=hint)
+    return project
 
 
 def main(options: Namespace) -> int:
     import msgspec
 
-    from bqfeed.cli.commands import open_project, print_json
+    from bqfeed.cli.commands import print_json
     from bqfeed.cli.display import printable
 
-    if options.yes and not options.apply:
+    if options.yes and not (options.apply or options.destroy):
         raise ConfigError("--yes answers the question that --apply asks.", hint="Add --apply.")
-    project = open_project(options)
-    if not project.config.environment.project:
-        hint = "Name with --env one that has `project`, `location` and `storage` in feeds.yaml."
-        raise ConfigError(f"The environment {options.env} is not on Google Cloud.", hint=hint)
+    if options.apply and options.destroy:
+        raise ConfigError("--apply and --destroy undo each other.", hint="Give one of them.")
+    project = cloud_project(options)
     # Only now, since they need Google's libraries, whose absence open_project explains.
-    from bqfeed.deploy.apply import apply, find_program
     from bqfeed.deploy.deployment import write_deployment
 
     deployment = write_deployment(project, with_views=options.views or options.apply)
-    if not options.json:
+    if not (options.json or options.destroy):
         print(printable(_described(deployment, project.config.environment.project)), flush=True)
     for warning in deployment.warnings:
         print(printable(f"Warning: {warning}"), file=sys.stderr)
-    outcome = "written"
-    if options.apply:
-        outcome = apply(find_program(), Path(deployment.folder), lambda: options.yes or _confirm())
+    is_carried_out = options.apply or options.destroy
+    outcome = _carry_out(project, Path(deployment.folder), options) if is_carried_out else "written"
     if options.json:
         fields = msgspec.structs.asdict(deployment)
         print_json({"ok": outcome != "declined", "outcome": outcome, **fields})
     print(_ENDINGS[outcome], file=sys.stderr)
     return int(outcome == "declined")
+
+
+def _carry_out(project: Project, folder: Path, options: Namespace) -> str:
+    from bqfeed.deploy.apply import apply, find_program
+    from bqfeed.deploy.probe import probe
+    from bqfeed.deploy.state import keep_remotely
+
+    program = find_program()
+    init = keep_remotely(project.config, folder)
+    outcome = apply(
+        program, folder, lambda: options.yes or _confirm(), init, destroys=options.destroy
+    )
+    if outcome == "declined" or options.destroy:
+        return outcome if outcome == "declined" else "destroyed"
+    print("Waiting for the function to answer a message.", file=sys.stderr, flush=True)
+    probe(project)
+    return outcome
 
 
 def _confirm() -> bool:

@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -27,7 +27,7 @@ def find_program() -> str:
 
 
 def apply(
-    program: str, folder: Path, confirm: Callable[[], bool]
+    program: str, folder: Path, confirm: Callable[[], bool], init: Sequence[str], *, destroys: bool
 ) -> Literal["applied", "unchanged", "declined"]:
     def run(command: str, *arguments: str) -> int:
         line = [program, command, "-input=false", *arguments]
@@ -42,9 +42,9 @@ def apply(
             raise Error(message, hint=_HINTS[command])
         return status
 
-    run("init")
+    run("init", *init)
     try:
-        if not run("plan", "-detailed-exitcode", f"-out={_PLAN}"):
+        if not run("plan", "-detailed-exitcode", *["-destroy"] * destroys, f"-out={_PLAN}"):
             return "unchanged"
         if not confirm():
             return "declined"

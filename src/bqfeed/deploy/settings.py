@@ -20,7 +20,7 @@ _MIB = 1 << 20
 _CPUS = {4096: 1, 8192: 2, 16384: 4, 24576: 6, 32768: 8}
 _APIS = (
     *("artifactregistry", "bigquery", "cloudbuild", "cloudfunctions", "cloudresourcemanager"),
-    *("cloudscheduler", "iam", "logging", "pubsub", "run", "storage"),
+    *("cloudscheduler", "iam", "logging", "monitoring", "pubsub", "run", "storage"),
 )
 
 

@@ -15,6 +15,7 @@ from bqfeed.function.logs import Log, trace
 from bqfeed.function.worker import Worker, is_interrupted
 from bqfeed.function.workflows import Workflows
 from bqfeed.gcp.events import Call, Event, read_call, read_event
+from bqfeed.manifest import feed_prints, probe_note
 from bqfeed.project import Project
 from bqfeed.report import Problem
 
@@ -77,6 +78,8 @@ class Function:
         return status, {"ok": report.ok, **msgspec.structs.asdict(report)}
 
     def _answer_event(self, event: Event, deadline: float) -> Answer:
+        if event.kind == "probe":
+            probe_note(self._worker.project.store, event.name).write(feed_prints(self._config))
         hints = self._worker.hints_for(event)
         if not hints:
             self._log.write("DEBUG", f"No feed takes {event.name or 'this event'}.")
@@ -89,6 +92,8 @@ class Function:
             except Error as error:  # which must not keep the event from the other feeds
                 self._log.error(error, feed=feed)
                 is_answered = False
+        if is_answered and event.kind in ("sweep", "probe"):
+            self._log.write("INFO", f"The {event.kind} has finished.", heartbeat=True)
         feeds = list(dict.fromkeys(feed for feed, _ in hints))
         return _OK if is_answered else _COME_BACK, {"feeds": feeds}
 

@@ -19,8 +19,8 @@ _TABLE = re.compile(r"projects/([^/]+)/datasets/([^/]+)/tables/([^/$@]+)(?:[$@].
 
 
 class Event(Struct, frozen=True):
-    kind: Literal["object", "table", "tick", "sweep", "other"]
-    # A gs:// address, project.dataset.table, or a feed.
+    kind: Literal["object", "table", "tick", "sweep", "probe", "other"]
+    # A gs:// address, project.dataset.table, a feed, or a probe's token.
     name: str = ""
     # The same each time that this event is delivered.
     id: str = ""
@@ -76,6 +76,8 @@ def _of_content(data: object, type: str = "") -> Event:
         return Event("table", table)
     if feed := _text(data, "feed"):
         return Event("tick", feed)
+    if token := _text(data, "probe"):
+        return Event("probe", token)
     return Event("sweep" if _at(data, "sweep") is True else "other")
 
 

@@ -145,6 +145,9 @@ class BigQueryWarehouse:
         ) <= _MOST_READ:
             with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
                 return [table for table in pool.map(self._tables.get, names) if table]
+        return self.tables_by_query(prefix)
+
+    def tables_by_query(self, prefix: TableName) -> Sequence[Table]:
         # tables.list gives neither the time of the last write nor the rows. This reads no bytes.
         listing = self.dialect.table(TableName(prefix.dataset, "__TABLES__", prefix.project))
         found: list[Any] = self.select(f"""

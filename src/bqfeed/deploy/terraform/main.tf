@@ -45,6 +45,18 @@ variable "vpc_connector" {
   default     = null
 }
 
+variable "alert_emails" {
+  description = "Who gets a mail when no sweep has finished for `silence_seconds`."
+  type        = set(string)
+  default     = []
+}
+
+variable "silence_seconds" {
+  description = "It must be longer than the time between two sweeps."
+  type        = number
+  default     = 3600
+}
+
 locals {
   labels = { bqfeed = local.name }
 }
