@@ -143,3 +143,13 @@ def test_each_service_gets_its_own_shape_and_a_files_text_mentions_nobody():
     assert "&lt;!channel&gt; &lt;users/all&gt; &amp;" in slack["text"]
     assert list(chat) == ["text"] and "<users/" not in chat["text"]
     assert slack["text"].count("```") == chat["text"].count("```") == 2
+
+
+def test_discord_and_teams_get_what_they_take():
+    findings = [Finding("held", Problem(f"@everyone [x](http://x.test) {'a' * 900}"))] * 5
+    alert = Alert("1", "hook", "held", findings, 5, 0)
+    discord = payload("discord.com", alert, "f", "prod")
+    assert len(discord["content"]) == 2000 and discord["allowed_mentions"] == {"parse": []}
+    (attachment,) = payload("acme.webhook.office.com", alert, "f", "prod")["attachments"]
+    runs = [run for block in attachment["content"]["body"] for run in block["inlines"]]
+    assert {run["type"] for run in runs} == {"TextRun"} and "feed f" in runs[0]["text"]

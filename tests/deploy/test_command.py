@@ -104,6 +104,17 @@ def test_what_cannot_be_deployed_is_refused(prod, feeds, files, words):
     assert not (prod.folder / "deploy/prod/feeds.tf").exists()
 
 
+def test_two_environments_may_not_share_a_ledger(prod):
+    def deploying(**options):
+        dev = prod.environment | {"storage": "gs://acme-dev"} | options
+        environments = json.dumps({"prod": prod.environment, "dev": dev})
+        prod.write("feeds.yaml", f"feeds: {{}}\nenvironments: {environments}\n")
+        return prod.cli("deploy")
+
+    assert "prod and dev share one ledger" in deploying().err
+    assert deploying(state_dataset="dev_state").status == 0
+
+
 def test_only_a_cloud_environment_deploys(local):
     done = local.cli("deploy")
     assert (done.status, "not on Google Cloud" in done.err) == (2, True)

@@ -40,6 +40,7 @@ def wakes(monkeypatch):
 
 
 def test_a_burst_becomes_two_batches_and_lists_nothing(site, wakes, monkeypatch):
+    monkeypatch.setattr("bqfeed.gcp.warehouse._MOST_GLANCED", -1)
     events = [landed(site, f"in/{number}.csv", f"n\n{number}\n") for number in range(60)]
     other = in_process(site)
 
@@ -85,6 +86,29 @@ def test_the_redelivery_after_a_crash_answers_for_those_acknowledged(site, wakes
     assert site.rows() == [(1,), (2,)]
 
 
+def test_a_feed_that_kills_its_workers_is_told_of_and_rested(site, wakes, web):
+    load = {"trigger": {"file": "in/*"}, "steps": [{"load": {"table": "t"}}]}
+    site.define({"f": load | {"notify": web.serve("/hook", "ok")}})
+    event = landed(site, "in/1.csv", "n\n1\n")
+
+    def killed():
+        patch.setattr("bqfeed.function.inbox.Inbox.release", lambda *_: None)
+        raise SystemExit
+
+    for _ in range(2):
+        wakes.before.append(killed)
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+            in_process(site)(event)
+    for later in (event, push({"sweep": True})):
+        assert in_process(site)(later).status == 200
+    assert len(wakes.calls) == 2
+    assert [b"killed 2 times" in request.body for request in web.requests] == [True]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("time.time", lambda now=time.time: now() + 3601)
+        assert in_process(site)(push({"sweep": True})).status == 200
+    assert site.rows() == [(1,)]
+
+
 def test_it_asks_again_only_where_that_can_help(site, monkeypatch, no_pauses, capsys):
     send, event = in_process(site), landed(site, "in/1.csv", "n,m\n1,1\n")
 
@@ -92,7 +116,7 @@ def test_it_asks_again_only_where_that_can_help(site, monkeypatch, no_pauses, ca
         raise TransientError("BigQuery is away.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Jobs, "load", outage)
+        patch.setattr(Jobs, "query", outage)
         assert send(event).status == 503
     with monkeypatch.context() as patch:
         patch.setenv("BQFEED_TIMEOUT", "0")

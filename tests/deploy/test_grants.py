@@ -106,6 +106,9 @@ def test_what_a_view_reads_is_granted_too(cloud, emulators):
             "a.t b.u c.p",
             "b.u",
         ),
+        ("SELECT 1 FROM _SESSION.x, a.t", "a.t", ""),
+        ("FROM a.t |> EXTEND 1 AS n, s.n AS m |> JOIN b.u USING (n)", "a.t b.u", ""),
+        ("CREATE MODEL a.m AS SELECT * FROM b.u", "b.u", "a.m"),
     ],
 )
 def test_names_in_sql(sql, read, written):

@@ -209,3 +209,38 @@ def test_a_key_in_a_one_off_address_is_neither_told_nor_stored(local, web):
     said = local.cli("load", f"{web.url}/missing.csv?api_key=sk9f3a7c", "t")
     stored = local.rows("SELECT detail FROM bqfeed_state.ledger")
     assert "api_key=***" in said.err and "sk9f3a7c" not in f"{said}{stored}"
+
+
+def asked_after(site, web, *minutes):
+    """Whether a service that wakes after each of these times asks the server again."""
+    steps = [{"fetch": {"url": f"{web.url}/a", "to": "in/a.csv"}}]
+    site.define({"f": {"trigger": {"schedule": "0 0 1 1 *"}, "steps": steps}})
+    start = dt.datetime.now(dt.UTC)
+    for minute in minutes:
+        site.now = start + dt.timedelta(minutes=minute)
+        web.requests.clear()
+        site.project.wake(feeds=["f"])
+        yield bool(web.requests)
+
+
+def test_an_outage_gets_a_few_quick_tries_and_then_longer_pauses(local, web, no_pauses):
+    web.serve("/a", (503,))
+    assert list(asked_after(local, web, 0, 0, 0, 3, 5)) == [True, True, True, False, True]
+
+
+def test_a_long_retry_after_is_left_to_a_later_run(local, web, no_pauses):
+    web.serve("/a", (429, "", {"Retry-After": 1200}), CSV)
+    assert list(asked_after(local, web, 0, 19, 21)) == [True, False, True]
+    assert local.files("in") == {"in/a.csv": CSV.encode()}
+
+
+def test_a_download_that_never_ends_is_given_up_in_time_to_say_so(local, web):
+    def trickle(request):
+        request.send(200, "id\n", {"Content-Length": 10**12})
+        while True:
+            request.wfile.write(b"1\n" * 100_000)
+            time.sleep(0.05)
+
+    download(local, web.serve("/a", trickle))
+    (result,) = local.project.wake(feeds=["f"], seconds=1.5).results
+    assert "ran out of time" in result.problems[0].message and local.files("in") == {}

@@ -169,7 +169,9 @@ def _tables_read(words: list[Word]) -> dict[Word, bool]:
             is_extract = not scope.is_query and scope.outer is not None and not is_item
             if not is_extract and before != "DISTINCT":
                 scope.is_in_from = expects_table = True
-        elif keyword == "JOIN" or (keyword in _BEFORE_A_TABLE and "." in keywords[at + 1]):
+        elif keyword == "JOIN":
+            scope.is_in_from = expects_table = True
+        elif keyword in _BEFORE_A_TABLE and "." in keywords[at + 1]:
             expects_table = True
         elif keyword == "USING":
             expects_table = not scope.is_in_from
