@@ -8,6 +8,8 @@ import os
 import re
 import socket
 import zlib
+from contextlib import closing
+from itertools import repeat
 
 import emulators as emulation
 import pytest
@@ -68,19 +70,32 @@ def loopback_only(monkeypatch, request):
 
 
 @pytest.fixture(scope="session")
-def emulators(tmp_path_factory):
-    """The two *_EMULATOR_HOST variables, which are also set."""
+def emulators_in_turn(tmp_path_factory):
+    """A new pair every few tests, since BigQuery's slows down with each job that it has run."""
     from google.auth.credentials import AnonymousCredentials
     from google.cloud import storage
 
-    with (
-        emulation.running(tmp_path_factory.mktemp("emulators")) as variables,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        for name, value in variables.items():
-            patch.setenv(name, value)
-        storage.Client("test-project", AnonymousCredentials()).create_bucket("feeds")
+    def turns():
+        while True:
+            with emulation.running(tmp_path_factory.mktemp("emulators")) as variables:
+                options = {"api_endpoint": variables["STORAGE_EMULATOR_HOST"]}
+                client = storage.Client(
+                    "test-project", AnonymousCredentials(), client_options=options
+                )
+                client.create_bucket("feeds")
+                yield from repeat(variables, 15)
+
+    with closing(turns()) as variables:
         yield variables
+
+
+@pytest.fixture
+def emulators(emulators_in_turn, monkeypatch):
+    """The two *_EMULATOR_HOST variables, which are also set."""
+    variables = next(emulators_in_turn)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    return variables
 
 
 @pytest.fixture

@@ -17,6 +17,8 @@ from bqfeed.schema import Field, TableName
 _TABLE = re.compile(r"`([\w-]+)`\.`(\w+)`\.`([\w-]+)`")
 # BigQuery's own, which the reference engine lacks.
 _UNKNOWN = re.compile(r"Function not found|__TABLES__")
+# A user's check may name a table of the default dataset, which the judge is not given.
+_SHORT_NAME = re.compile(r"Table not found: [a-z]\w*$", re.MULTILINE)
 _judged = set()
 _lock = threading.Lock()
 
@@ -61,5 +63,5 @@ def _judge(script, tables):
             except DecodeError:
                 pass  # it was accepted, and with temporary tables written out its tree is too deep
             except oracle.Rejected as error:
-                if not _UNKNOWN.search(str(error)):
+                if not (_UNKNOWN.search(str(error)) or _SHORT_NAME.search(str(error))):
                     raise AssertionError(f"{error}\n{statement}") from None

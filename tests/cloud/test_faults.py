@@ -96,7 +96,7 @@ def test_retries_end_at_the_deadline_and_say_that_the_failure_is_transient(cloud
 def test_a_worker_that_comes_back_takes_up_its_job(cloud, proxies, leftovers, monkeypatch):
     from bqfeed.gcp.staging import Staging
 
-    def die(*_):
+    def die(*_, **__):
         raise Crash
 
     cloud.define(

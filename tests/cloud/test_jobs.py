@@ -12,7 +12,7 @@ from sites import problems
 )
 def test_a_small_batch_takes_one_job_and_an_idle_event_none(cloud, proxies, leftovers, options):
     cloud.loader("in/{part}.csv", **options)
-    cloud.deliver("in/first.csv", "id\n0\n")
+    cloud.deliver("in/0.csv", "id\n0\n")
     paths = [f"in/{number}.csv" for number in range(1, 41)]
     for number, path in enumerate(paths, 1):
         cloud.land(path, f"id\n{number}\n")

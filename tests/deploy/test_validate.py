@@ -125,4 +125,4 @@ def test_the_plan_makes_what_is_missing_and_grants_what_was_printed(tofu, everyt
     assert all(s["dead_letter_policy"] and s["expiration_policy"] == [{"ttl": ""}] for s in pushes)
     (service,) = planned("cloudfunctions2_function")[0]["service_config"]
     assert [secret["key"] for secret in service["secret_environment_variables"]] == ["PRICES_URL"]
-    assert (service["available_memory"], service["min_instance_count"]) == ("256Mi", 0)
+    assert (service["available_memory"], service["min_instance_count"]) == ("512Mi", 0)
