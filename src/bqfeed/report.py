@@ -125,6 +125,10 @@ class Observer:
     def notice(self, text: str) -> None:
         """The run is waiting, and this is why."""
 
+    def alarm(self, text: str) -> None:
+        """Something is wrong that no alert can tell."""
+        self.notice(text)
+
     def progress(
         self, label: str, total: int | None, done: Callable[[], float], unit: str = "B"
     ) -> AbstractContextManager[object]:

@@ -19,9 +19,13 @@ def proxies(emulators, cloud, monkeypatch):
 @pytest.fixture
 def leftovers(cloud):
     """Lists the staging tables and drafts that are there."""
-    staging = f"{cloud.prefix}_state_staging"
-    cloud.bigquery.create_dataset(staging, exists_ok=True)
-    return lambda: [*cloud.bigquery.list_tables(staging), *cloud.files(".bqfeed/drafts")]
+
+    def listed():
+        staging = f"{cloud.prefix}_state_staging"
+        cloud.bigquery.create_dataset(staging, exists_ok=True)  # small batches never make it
+        return [*cloud.bigquery.list_tables(staging), *cloud.files(".bqfeed/drafts")]
+
+    return listed
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
 """Google's rules that the emulators do not have, each imposed by a proxy."""
 
+import math
 import re
 
 import pytest
 from proxy import sql_of
 
+from bqfeed.gcp.clients import Google
 from bqfeed.gcp.retyping import retyping
 from bqfeed.schema import Field, Table, TableName
 
@@ -67,13 +69,16 @@ def test_another_accounts_job_is_passed_by(cloud, proxies, large_files):
 
 
 @pytest.fixture
-def slow(proxies):
-    """Jobs whose configuration has one of these texts seem to go on running."""
-    texts = []
+def slow(proxies, monkeypatch):
+    """Jobs whose configuration has one of these texts go on running until the time is up."""
+    texts, running_jobs = [], []
+    left = property(lambda _: 0 if texts and running_jobs else math.inf)
+    monkeypatch.setattr(Google, "seconds_left", left)
 
     def running(request, reply):
         if "status" in reply and any(text in str(reply.get("configuration")) for text in texts):
             reply["status"] = {"state": "RUNNING"}
+            running_jobs.append(request)
 
     proxies.bigquery.amend = running
     return texts
@@ -84,7 +89,7 @@ def test_a_script_that_outlasts_a_call_is_taken_up_and_not_started_again(cloud, 
     cloud.loader(table="u", then=[{"sql": {"query": "INSERT INTO t VALUES (4242)"}}])
     cloud.land("in/a.csv", "id\n1\n")
     slow.append("4242")
-    assert cloud.project.wake(feeds=["f"], seconds=4).results[-1].transient
+    assert cloud.project.wake(feeds=["f"]).results[-1].transient
     slow.clear()
     assert cloud.run().ok and cloud.rows("SELECT n FROM t") == [(4242,)]
     cloud.deliver("in/b.csv", "id\n2\n")
@@ -96,7 +101,7 @@ def test_large_files_that_outlast_a_call_are_each_loaded_once(cloud, proxies, sl
     cloud.land("in/a.csv", LARGE)
     cloud.land("in/b.csv", LARGE + "-1,x\n")
     slow.append("b.csv")
-    assert not cloud.project.wake(feeds=["f"], seconds=4).ok
+    assert not cloud.project.wake(feeds=["f"]).ok
     slow.clear()
     assert cloud.run().results[0].rows == 6001
     loads = {

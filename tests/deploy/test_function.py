@@ -109,6 +109,14 @@ def test_a_feed_that_kills_its_workers_is_told_of_and_rested(site, wakes, web):
     assert site.rows() == [(1,)]
 
 
+def test_an_alert_that_is_refused_is_logged_as_an_error(site, web, capsys):
+    load = {"trigger": {"file": "in/*"}, "steps": [{"load": {"table": "t"}}]}
+    site.define({"f": load | {"notify": web.serve("/hook", (400,))}})
+    in_process(site)(landed(site, "in/1.csv", "n,m\n2,2,2\n"))
+    entries = map(json.loads, capsys.readouterr().out.splitlines())
+    assert [e["severity"] for e in entries if "answered 400" in e["message"]] == ["ERROR"]
+
+
 def test_it_asks_again_only_where_that_can_help(site, monkeypatch, no_pauses, capsys):
     send, event = in_process(site), landed(site, "in/1.csv", "n,m\n1,1\n")
 

@@ -101,5 +101,5 @@ def _deliver(run: Run, feed: str, alerts: list[Alert], webhooks: dict[str, str])
                     sent.add(alert.id)
         except Error as error:
             kept = f"An alert for webhook {number} of {feed} is kept for the next run"
-            run.observer.notice(f"{kept}. {error}")
+            run.observer.alarm(f"{kept}. {error}")
     return sent

@@ -35,6 +35,9 @@ class Log(Observer):
     def notice(self, text: str) -> None:
         self.write("NOTICE", text)
 
+    def alarm(self, text: str) -> None:
+        self.write("ERROR", text)
+
     def result(self, result: StepResult) -> None:
         is_trouble = result.outcome in ("held", "failed")
         severity = "WARNING" if result.transient else "ERROR" if is_trouble else "INFO"
