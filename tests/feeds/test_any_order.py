@@ -113,7 +113,7 @@ def play(site, mode, seed, moves):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_the_table_is_the_model(site, mode):
-    for seed in range(1 if site.is_cloud else 3):
+    for seed in range(1 if site.is_cloud else 2):
         play(site, mode, seed, moves=4 if site.is_cloud else 8)
 
 

@@ -50,7 +50,8 @@ def test_dashes_among_numbers_are_no_value_whichever_file_is_first(site, order):
         for name in batch.split(","):
             site.land(f"in/{name}.csv", FILES[name])
         site.run()
-    assert site.rows() == [(1, None, "-"), (2, None, "-"), (3, 0.5, "+"), (4, 2.0, "+")]
+    rows = site.rows("SELECT id, cpc, sign FROM t")
+    assert rows == [(1, None, "-"), (2, None, "-"), (3, 0.5, "+"), (4, 2.0, "+")]
 
 
 def test_a_dash_is_no_key(local):
