@@ -349,3 +349,20 @@ def test_a_table_that_has_the_lower_names_keeps_them(local):
 )
 def test_options(read, content, options, values):
     assert [row[1] for row in read(content, **options)] == values
+
+
+@pytest.mark.parametrize("is_total", [False, True])
+def test_a_large_file_is_added_up_only_for_a_row_that_may_be_its_sum(local, monkeypatch, is_total):
+    from bqfeed.reading.layout.sums import Sums
+
+    def counting(rows, columns, of=Sums.of):
+        added.append((sums := of(rows, columns)).rows)
+        return sums
+
+    added, counts = [], range(1, 30_001)
+    monkeypatch.setattr(Sums, "of", counting)
+    rows = "".join(f"county {n},{n}\n" for n in counts)
+    local.loader()
+    local.deliver("in/a.csv", f"name,cases\n{rows},{sum(counts) if is_total else 29_000}\n")
+    assert local.rows("SELECT COUNT(*) FROM t") == [(30_000 + (not is_total),)]
+    assert (sum(added) >= 30_000) == is_total

@@ -9,7 +9,7 @@ from bqfeed.reading.layout.cells import kind
 
 # Rows are added up only when a total is suspected, so this many cells are kept till then.
 _MOST_WAITING = 40_000
-_MOST_MARKS = 30
+_MOST_MARKS, _MOST_LATEST = 30, 100
 _NOT_DIGITS = {".": re.compile(r"[^\d.]"), ",": re.compile(r"[^\d,]")}
 _FORMULA = re.compile(r"=(SUM|SUBTOTAL)\(")
 
@@ -78,8 +78,10 @@ class Tally:
         self._sums = self._nothing = Sums.of((), columns)
         self._marks: deque[Sums] = deque(maxlen=_MOST_MARKS)
         self.has_all = True
+        self.latest: deque[list[str]] = deque(maxlen=_MOST_LATEST)
 
     def add(self, cells: list[str]) -> None:
+        self.latest.append(cells)
         self._waiting.append(cells)
         if len(self._waiting) > self._most:
             self.forget()

@@ -123,11 +123,16 @@ class Totals:
         return digits
 
     def _may_sum_all(self, row: Row) -> bool:
-        """Spares reading a large file for a row that its first few rows outweigh."""
-        for at in self._shape.numbers:
-            others = [readings(r.cells[at]) for r in self._shape.sample if r.line != row.line]
-            for own, values in zip(readings(row.cell(at)), zip(*others, strict=True), strict=False):
-                if own and (min(values) < 0 or own >= sum(values) * 0.999):
+        """Spares reading a large file for a row that its first or its last rows outweigh."""
+        first = [each.cells for each in self._shape.sample if each.line != row.line]
+        for at in self._shape.numbers if first else ():
+            for way, own in enumerate(readings(row.cell(at))):
+                ends = [
+                    [readings(cells[at])[way] for cells in rows if at < len(cells)]
+                    for rows in (first, self.tally.latest)
+                ]
+                has_negatives = any(value < 0 for end in ends for value in end)
+                if own and (has_negatives or own >= max(map(sum, ends)) * 0.999):
                     return True
         return any(cell.startswith("=") for cell in row.cells)
 
