@@ -147,17 +147,12 @@ class BucketStore:
         return data
 
     def digest(self, blob: Blob, length: int | None = None) -> str:
-        if length is None and blob.digest:
-            return blob.digest
-        # A listing has no checksum of an object that a customer's own key encrypts.
-        if (
-            length is None
-            and (found := self.stat(blob.path))
-            and blob.is_same(found)
-            and found.digest
-        ):
-            return found.digest
-        length = blob.size if length is None else length
+        if length is None:
+            # A listing has no checksum of an object that a customer's own key encrypts.
+            found = blob if blob.digest else self.stat(blob.path)
+            if found and blob.is_same(found) and found.digest:
+                return found.digest
+            length = blob.size
         checksum = _Checksum()
         for start in range(0, length, _CHUNK):
             checksum.add(self.read(blob, start, min(start + _CHUNK, length)))

@@ -140,9 +140,8 @@ class BigQueryWarehouse:
     def tables(self, prefix: TableName) -> Sequence[Table]:
         if not self._tables.has_dataset(prefix):
             return []
-        if (names := self._tables.names(prefix, _MOST_LISTED)) is not None and len(
-            names
-        ) <= _MOST_READ:
+        names = self._tables.names(prefix, _MOST_LISTED)
+        if names is not None and len(names) <= _MOST_READ:
             with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
                 return [table for table in pool.map(self._tables.get, names) if table]
         return self.tables_by_query(prefix)

@@ -79,21 +79,17 @@ def of_shared_ledger(name: str, environments: Mapping[str, Environment]) -> Iter
     """Each would take the other's work for its own, and leave it undone."""
 
     def ledger(each: Environment) -> str:
-        return (
-            each.state_dataset
-            if "." in each.state_dataset
-            else f"{each.project}.{each.state_dataset}"
-        )
+        dataset = each.state_dataset
+        return dataset if "." in dataset else f"{each.project}.{dataset}"
+
+    def places(each: Environment) -> object:
+        return each.storage, each.datasets, each.buckets
 
     own = environments.get(name)
-    for other_name, other in environments.items() if own and own.project else ():
-        assert own
-        is_apart = (own.storage, own.datasets, own.buckets) != (
-            other.storage,
-            other.datasets,
-            other.buckets,
-        )
-        if other.project and is_apart and ledger(own) == ledger(other):
+    if not (own and own.project):
+        return
+    for other_name, other in environments.items():
+        if other.project and places(own) != places(other) and ledger(own) == ledger(other):
             hint = "Give one of them another `state_dataset`, such as bqfeed_state_dev."
             yield "", f"The environments {name} and {other_name} share one ledger.", hint
 
