@@ -16,6 +16,10 @@ _TELLING = 3
 FIRST, AMONG, LAST = range(3)
 
 
+def _offsets(values: list[float]) -> bool:
+    return abs(sum(values)) < 0.99 * sum(map(abs, values))
+
+
 class Totals:
     def __init__(
         self,
@@ -131,8 +135,10 @@ class Totals:
                     [readings(cells[at])[way] for cells in rows if at < len(cells)]
                     for rows in (first, self.tally.latest)
                 ]
-                has_negatives = any(value < 0 for end in ends for value in end)
-                if own and (has_negatives or own >= max(map(sum, ends)) * 0.999):
+                values = [value for end in ends for value in end]
+                # Where gains and losses offset each other, the sum can be of any size.
+                is_offset = any(map(_offsets, (*ends, values)))
+                if own and (is_offset or abs(own) >= max(abs(sum(end)) for end in ends) * 0.999):
                     return True
         return any(cell.startswith("=") for cell in row.cells)
 
