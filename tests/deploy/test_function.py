@@ -263,3 +263,23 @@ def test_a_bad_call_is_explained(prod, body, status, words):
     assert reply.status == status
     assert words in " ".join(reply.body["problems"][0].values())
     assert send({"feed": "f"}, "GET").status == 405
+
+
+def test_a_job_is_started_once_for_a_burst_and_does_all_of_it(site, web, monkeypatch):
+    from bqfeed.function.job import run_job
+
+    monkeypatch.setenv("JOBS_EMULATOR_HOST", web.url)
+    monkeypatch.setattr(
+        web, "answer", lambda request: (starts.append(request.path), request.send(200))
+    )
+    starts, steps = [], [{"load": {"table": "t"}}]
+    site.define({"f": {"trigger": {"file": "in/*"}, "runner": "job", "steps": steps}})
+    send = in_process(site)
+    assert [send(landed(site, f"in/{n}.csv", f"n\n{n}\n")).status for n in (1, 2)] == [200, 200]
+    assert len(starts) == 1 and starts[0].endswith("-f:run") and site.table() is None
+    assert run_job(site.folder, site.env, "f") == 0 and site.rows() == [(1,), (2,)]
+    assert (send(push({"sweep": True})).status, len(starts)) == (200, 1)
+
+    site.land("in/3.csv", "n\n3\n")
+    assert (send(push({"sweep": True})).status, len(starts)) == (200, 2)
+    assert run_job(site.folder, site.env, "f") == 0 and len(site.rows()) == 3

@@ -20,6 +20,7 @@ EVERYTHING = """
         trigger: {file: "*.csv"}
         steps: [load: {table: loose}]
       prices:
+        runner: job
         trigger: {schedule: "0 6 * * *", timezone: Europe/Paris}
         steps: [fetch: {url: "${PRICES_URL}", to: partner/prices.json}]
       Daily Report:
@@ -120,6 +121,9 @@ def test_the_plan_makes_what_is_missing_and_grants_what_was_printed(tofu, everyt
     jobs = {(job["schedule"], job["time_zone"]) for job in planned("cloud_scheduler_job")}
     assert jobs == {("*/15 * * * *", "UTC"), ("0 6 * * *", "Europe/Paris"), ("0 1 * * *", "UTC")}
     assert len(planned("workflows_workflow")) == 2
+    (job,) = planned("cloud_run_v2_job")
+    (container,) = job["template"][0]["template"][0]["containers"]
+    assert container["args"][-1] == "prices" and "PRICES_URL" in str(container["env"])
     pushes = planned("pubsub_subscription", "push")
     assert len(pushes) == 4
     assert all(s["dead_letter_policy"] and s["expiration_policy"] == [{"ttl": ""}] for s in pushes)

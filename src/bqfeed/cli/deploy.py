@@ -87,15 +87,20 @@ def main(options: Namespace) -> int:
 
 
 def _carry_out(project: Project, folder: Path, options: Namespace) -> str:
+    from bqfeed.deploy.agents import summon_agents
     from bqfeed.deploy.apply import apply, find_program
     from bqfeed.deploy.probe import probe
     from bqfeed.deploy.state import keep_remotely
 
     program = find_program()
     init = keep_remotely(project.config, folder)
-    outcome = apply(
-        program, folder, lambda: options.yes or _confirm(), init, destroys=options.destroy
-    )
+
+    def go_ahead() -> bool:
+        if (is_agreed := options.yes or _confirm()) and not options.destroy:
+            summon_agents(project.config)
+        return is_agreed
+
+    outcome = apply(program, folder, go_ahead, init, destroys=options.destroy)
     if outcome == "declined" or options.destroy:
         return outcome if outcome == "declined" else "destroyed"
     print("Waiting for the function to answer a message.", file=sys.stderr, flush=True)

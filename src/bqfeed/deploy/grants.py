@@ -16,6 +16,7 @@ Kind = Literal[
     "topic",
     "subscription",
     "function",
+    "job",
     "account",
     "repository",
     "sources",
@@ -47,6 +48,8 @@ def _of_function(needs: Needs, triggers: Triggers) -> Iterator[Grant]:
     if started := [w.feed for w in triggers.workflows.values() if w.has_trigger]:
         reason = f"it starts the workflow of {', '.join(started)} after an event or a sweep"
         yield Grant("function", "roles/workflows.invoker", "project", project, reason)
+    for key, feed in triggers.jobs.items():
+        yield Grant("function", "roles/run.invoker", "job", key, f"it starts the job of {feed}")
     yield from _on_datasets(needs)
     only_read = {b: why for b, why in needs.buckets_read.items() if b not in needs.buckets_written}
     by_role: dict[str, tuple[Kind, Mapping[str, list[str]]]] = {

@@ -29,13 +29,9 @@ def feed_key(feed: str) -> str:
     return slug if is_faithful else f"{slug}-{fingerprint(feed)[:6]}"
 
 
-def workflow_name(config: Config, feed: str) -> str:
+def execution_name(config: Config, feed: str) -> str:
+    """Of the feed's workflow or job."""
     return f"{deployment_name(config)}-{feed_key(feed)}"
-
-
-def workflow_path(config: Config, feed: str) -> str:
-    place = f"projects/{config.environment.project}/locations/{region_of(config)}"
-    return f"{place}/workflows/{workflow_name(config, feed)}"
 
 
 def region_of(config: Config) -> str:

@@ -73,6 +73,7 @@ def settings(
                 for key, workflow in triggers.workflows.items()
             }
         },
+        "Feeds with `runner: job`.": {"jobs": triggers.jobs},
         "Every role that is granted.": {
             f"{kind}_grants": [
                 {"to": g.to, "role": g.role, "on": g.resource, "reason": g.reason}

@@ -34,6 +34,16 @@ def handle(request):
         function = _function()
     return function(request)
 '''
+_JOB = '''\
+"""The entry point of the Cloud Run jobs. Written by `bqfeed deploy`."""
+
+import sys
+from pathlib import Path
+
+from bqfeed.function.job import run_job
+
+sys.exit(run_job(Path(__file__).parent / "project", {env!r}, sys.argv[1]))
+'''
 
 
 def function_source(config: Config, requirements: str) -> dict[str, bytes]:
@@ -44,6 +54,7 @@ def function_source(config: Config, requirements: str) -> dict[str, bytes]:
         if file.is_file() and is_own and parts[0] not in _LEFT_OUT and file.suffix != ".tf":
             files["/".join(["bqfeed", *parts])] = file.read_bytes()
     files["main.py"] = _MAIN.format(env=config.env).encode()
+    files["job.py"] = _JOB.format(env=config.env).encode()
     files["requirements.txt"] = requirements.encode()
     return dict(sorted(files.items()))
 

@@ -47,6 +47,11 @@ class Triggers:
                 )
             elif feed.schedule:
                 self.schedules[f"feed-{feed_key(feed_name)}"] = schedule
+        self.jobs = {
+            feed_key(name): name
+            for name, feed in sorted(config.feeds.items())
+            if feed.options.runner == "job"
+        }
         # A topic for each bucket, since each may be announced by another project's agent.
         self.buckets = {
             bucket: Watch(f"files-{fingerprint(bucket)[:6]}", shared_prefixes(starts))

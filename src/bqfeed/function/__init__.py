@@ -11,6 +11,7 @@ from typing import Protocol
 import msgspec
 
 from bqfeed.errors import ConfigError, Error, TransientError
+from bqfeed.function.handover import Handover
 from bqfeed.function.logs import Log, trace
 from bqfeed.function.worker import Worker, is_interrupted
 from bqfeed.function.workflows import Workflows
@@ -86,7 +87,7 @@ class Function:
         is_answered = True
         for feed, hint in hints:
             runs_here = self._config.feeds[feed].options.runner == "function"
-            runner = self._worker if runs_here else self._workflows
+            runner = self._worker if runs_here else Handover(self._worker)
             try:
                 is_answered &= runner.answer(feed, hint, event, deadline)
             except Error as error:  # which must not keep the event from the other feeds

@@ -101,6 +101,13 @@ class Inbox:
         generation = self._write(self._lease, terms, replacing)
         return Lease(owner, generation, due, deaths) if generation else None
 
+    def take_over(self, owner: str, until: float) -> Lease | None:
+        """Hold the lease on behalf of whoever has it. Its count of deaths goes on."""
+        with reporting(f"read {self._address}"):
+            found = self._bucket.get_blob(self._lease, **self._google.patience)
+        terms = (found and found.metadata) or {}
+        return self.hold(owner, until, deaths=int(terms.get("deaths", 0)))
+
     def release(self, lease: Lease) -> None:
         self._delete(self._lease, lease.generation)
 

@@ -98,10 +98,10 @@ class Worker:
         while lease := inbox.claim(event.id, time.time() + LEASE_SECONDS):
             if lease.due:
                 return lease.due > time.time() + _LONGEST_REDELIVERY
-            if lease.deaths >= _MOST_DEATHS:
-                return self._rest(feed, inbox, lease)
+            if self.must_rest(feed, inbox, lease):
+                return True
             try:
-                batch = self._drain(feed, inbox, deadline)
+                batch = self.drain(feed, inbox, deadline)
             except BaseException:
                 inbox.release(lease)
                 raise
@@ -117,8 +117,10 @@ class Worker:
             self._alert(feed)
         return True
 
-    def _rest(self, feed: str, inbox: Inbox, lease: Lease) -> bool:
+    def must_rest(self, feed: str, inbox: Inbox, lease: Lease) -> bool:
         """Tell of a feed that kills its workers, and leave it to a later sweep."""
+        if lease.deaths < _MOST_DEATHS:
+            return False
         error = Error(
             f"The function was killed {lease.deaths} times in a row while it ran this feed.",
             hint="It most likely ran out of memory: raise `memory`. It is tried again each hour.",
@@ -134,7 +136,7 @@ class Worker:
                 run.tell_failure(self.config.feeds[feed].steps[0], failure)
             send_alerts(run, (), is_unattended=True, everywhere=True)
 
-    def _drain(self, feed: str, inbox: Inbox, deadline: float) -> Look | None:
+    def drain(self, feed: str, inbox: Inbox, deadline: float) -> Look | None:
         """Returns the batch that it had to stop at, if any."""
         while markers := inbox.markers():
             batch = self.look(feed, markers, deadline, among=self._bound_up_with(feed))
@@ -182,7 +184,7 @@ class Worker:
             return self.project.wake(seconds=seconds, **how)
 
     def _bound_up_with(self, name: str) -> list[str]:
-        """The feed, those after it and those before any of them, less any that a workflow runs."""
+        """The feed, those after it and those before any of them, less any that run elsewhere."""
         with self.lock, self.project.working() as run:
             upstream = Lineage(run).upstream
         later = {feed for feed, earlier in upstream.items() if name in earlier or feed == name}

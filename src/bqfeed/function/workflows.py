@@ -1,34 +1,21 @@
-"""Feeds with `runner: workflow`: starts their executions, and does the steps that those ask for.
+"""Feeds with `runner: workflow`: does the steps that their executions ask for.
 
 No state travels with an execution. Each call takes the feed from its start up to one step, and the
 ledger passes over what is done. The execution holds the feed's lease, so a burst starts few.
 """
 
-import datetime as dt
 import math
 import time
 
-from google.api_core.exceptions import from_http_response
-from google.auth.transport.requests import AuthorizedSession
 from msgspec import Struct
 
-from bqfeed.deploy.names import workflow_name, workflow_path
 from bqfeed.errors import ConfigError, TransientError, suggest
-from bqfeed.function.inbox import Hint, Inbox
+from bqfeed.function.handover import Handover
 from bqfeed.function.worker import LEASE_SECONDS, Worker, is_interrupted
-from bqfeed.gcp.events import Event
-from bqfeed.gcp.failures import reporting
-from bqfeed.pending.scene import Scene
-from bqfeed.pending.schedule import slot_of
-from bqfeed.pending.slots import Slots
 from bqfeed.report import Report
-from bqfeed.run import Request
 from bqfeed.spec.resolved import Feed
 
-_ENDPOINT = "https://workflowexecutions.googleapis.com"
 _OWNER = "workflow"
-# A slot this young is Scheduler's to start, though the sweep may tick at the same moment.
-_SCHEDULER_DELAY = dt.timedelta(minutes=5)
 # An execution's variables may hold 512 KB in all.
 _MOST_PROBLEMS, _LONGEST_PROBLEM = 3, 500
 
@@ -55,52 +42,12 @@ class StepReply(Struct):
 class Workflows:
     def __init__(self, worker: Worker) -> None:
         self._worker, self._config = worker, worker.config
-
-    def answer(self, feed: str, hint: Hint, event: Event, deadline: float) -> bool:
-        inbox = self._worker.inbox(feed)
-        if event.kind == "sweep":
-            self._worker.wake(deadline, feeds=[feed], among=[])  # for its alerts
-            if not (inbox.markers() or self._is_owed(self._config.feeds[feed])):
-                return True
-        inbox.add(hint, event.id)
-        self._start(feed, inbox, event.id)
-        return True
-
-    def _is_owed(self, feed: Feed) -> bool:
-        if feed.schedule:
-            started_by = dt.datetime.now(dt.UTC) - _SCHEDULER_DELAY
-            return any(slot < started_by for slot in self._open_slots(feed))
-        with self._worker.lock:
-            status = self._worker.project.status(feed.name)[0]
-        return bool(status.failed) or any(work.outcome == "pending" for work in status.pending)
-
-    def _open_slots(self, feed: Feed) -> list[dt.datetime]:
-        with self._worker.lock, self._worker.project.working() as run:
-            return [slot_of(cause.item) for cause in Slots(Scene(run, Request()), feed).owed()]
-
-    def _start(self, feed: str, inbox: Inbox, owner: str) -> None:
-        """Unless an execution is under way, which will find the markers before it ends."""
-        if not (lease := inbox.claim(owner, time.time() + LEASE_SECONDS)):
-            return
-        options = self._worker.google.options("WORKFLOWS_EMULATOR_HOST")
-        endpoint = options.get("client_options", {}).get("api_endpoint", _ENDPOINT)
-        url = f"{endpoint}/v1/{workflow_path(self._config, feed)}/executions"
-        try:
-            with (
-                reporting(f"start the workflow {workflow_name(self._config, feed)}"),
-                AuthorizedSession(options["credentials"]) as session,  # type: ignore[no-untyped-call]
-            ):
-                if not (response := session.post(url, json={}, timeout=30)).ok:
-                    raise from_http_response(response)  # type: ignore[no-untyped-call]
-        except BaseException:
-            inbox.release(lease)
-            raise
-        self._worker.log.write("INFO", f"{feed}: started its workflow.", feed=feed)
+        self._handover = Handover(worker)
 
     def take_step(self, feed_name: str, step: str, deadline: float) -> StepReply:
         feed = self._feed(feed_name, step)
         is_continuation = not feed.options.trigger and step != feed.steps[0].name
-        if is_continuation and not self._open_slots(feed):
+        if is_continuation and not self._handover.open_slots(feed):
             # The run has ended, and to name the feed again would start another.
             return StepReply([Tally(step, "unchanged")], failed=False)
         inbox = self._worker.inbox(feed_name)
@@ -131,7 +78,7 @@ class Workflows:
             inbox.remove(batch.answered)
             inbox.release(lease)
             if inbox.markers():
-                self._start(feed_name, inbox, _OWNER)
+                self._handover.start(feed_name, inbox, _OWNER)
         return StepReply(outcomes, failed)
 
     def _feed(self, feed_name: str, step_name: str) -> Feed:

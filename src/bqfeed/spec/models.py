@@ -285,8 +285,8 @@ class FeedOptions(Model, frozen=True, kw_only=True):
     ] = ""
     paused: Annotated[bool, doc("Nothing runs, and its work waits.")] = False
     runner: Annotated[
-        Literal["function", "workflow"],
-        doc("What runs the feed once deployed. A workflow may outlast a function's time limit."),
+        Literal["function", "workflow", "job"],
+        doc("What runs the feed once deployed. In a job, one step may take hours."),
     ] = "function"
 
 

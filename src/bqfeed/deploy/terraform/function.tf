@@ -59,6 +59,13 @@ resource "google_cloudfunctions2_function" "feeds" {
     service_account   = google_service_account.account["builder"].name
     docker_repository = google_artifact_registry_repository.images.id
 
+    # With automatic updates the image lacks its runtime, and no job could run it.
+    dynamic "on_deploy_update_policy" {
+      for_each = length(local.jobs) > 0 ? [true] : []
+
+      content {}
+    }
+
     source {
       storage_source {
         bucket = google_storage_bucket.source.name

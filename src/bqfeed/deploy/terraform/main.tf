@@ -76,6 +76,7 @@ resource "google_storage_bucket_object" "manifest" {
   content_type = "application/json"
 
   depends_on = [
+    google_cloud_run_v2_job_iam_member.grant,
     google_cloud_scheduler_job.tick,
     google_cloud_scheduler_job.workflow,
     google_pubsub_subscription_iam_member.grant,
