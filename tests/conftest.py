@@ -105,15 +105,22 @@ def local(tmp_path, capsys):
 
 @pytest.fixture
 def cloud(request, tmp_path, capsys, monkeypatch):
+    import rules
     import statements
 
     if not IS_REAL:
         request.getfixturevalue("emulators")
     # The ledger and the batches of a test are small. A third take the way of large ones.
-    if zlib.crc32(request.node.name.encode()) % 3 == 0 and "proxies" not in request.fixturenames:
+    third = (
+        None if "proxies" in request.fixturenames else zlib.crc32(request.node.name.encode()) % 3
+    )
+    if third == 0:
         monkeypatch.setattr("bqfeed.gcp.warehouse._MOST_GLANCED", -1)
         monkeypatch.setattr("bqfeed.gcp.warehouse._MOST_READ", -1)
         monkeypatch.setattr("bqfeed.gcp.staging._MOST_INLINE_BYTES", -1)
+    if third == 1:
+        rules.guard_project(monkeypatch)
+    rules.impose_limits(monkeypatch)
     site = CloudSite(tmp_path / "project", capsys)
     statements.judge_all(site, monkeypatch)
     yield site

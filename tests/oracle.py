@@ -46,7 +46,7 @@ def parse(script):
 
 
 def analyze(statement, tables=None, parameters=None):
-    """Check one statement's names and types.
+    """Check one statement's names and types, and return its tree.
 
     `tables` maps names such as "shop.orders" to Fields, and `parameters` maps names to a Field.
     """
@@ -54,7 +54,8 @@ def analyze(statement, tables=None, parameters=None):
     _prepare(request, tables or {})
     for name, field in (parameters or {}).items():
         _set_type(request.options.query_parameters.add(name=name).type, field)
-    _call("Analyze", request, service.AnalyzeResponse)
+    request.options.prune_unused_columns = True
+    return _call("Analyze", request, service.AnalyzeResponse)
 
 
 def evaluate(query):

@@ -72,6 +72,10 @@ class QueryError(Error):
         return any(sign in self.message.lower() for sign in signs)
 
 
+class TooManyPartitions(Error):
+    """One statement cannot write them all. Fewer files at a time may pass."""
+
+
 class TransientError(Error):
     """The same work may succeed if it is tried again."""
 

@@ -29,6 +29,8 @@ PRIVATE = ".bqfeed"
 DRAFTS = f"{PRIVATE}/drafts/"
 # The column that numbers each staged row's file.
 FILE = "_bqfeed_file"
+# Every engine spells and compares these alike.
+PLAIN_TYPES = {"INT64", "STRING", "DATE"}
 
 Parameters = Mapping[str, object]
 Cell = str | int | dt.datetime | None
@@ -158,6 +160,8 @@ class Fence(Struct, frozen=True):
 
     key: str
     seen: int
+    # Whether that count is the writer's own, so that it need only still stand.
+    is_own: bool = False
 
 
 class Glance(Struct, frozen=True):
@@ -261,6 +265,9 @@ class Warehouse(Protocol):
 
     def select(self, select: str) -> list[tuple[object, ...]]:
         """The rows of a small result of scalars, never from a cache."""
+
+    def each_row(self, select: str) -> Iterator[tuple[object, ...]]:
+        """As `select`, for a result of any size. Nothing else may be asked until it has ended."""
 
     def query(self, sql: str, parameters: Parameters, *, work: str = "") -> Rows:
         """Run a query or a script. The rows are its last statement's.

@@ -8,6 +8,7 @@ from functools import partial
 from bqfeed.chores import archive_files, expire_partitions
 from bqfeed.errors import Error
 from bqfeed.ledger import fence_key
+from bqfeed.ledger.compaction import compact
 from bqfeed.ledger.scope import Scope
 from bqfeed.pending.causes import Cause, Sight
 from bqfeed.pending.planner import Planner
@@ -45,6 +46,9 @@ class Runner(Planner):
                 self.walk()
                 for name in list(self.plans)[:1]:
                     self._guarded(run.config.feeds[name], self.store_news)
+                if run.written:
+                    with suppress(Error, OSError):  # it only saves bytes
+                        compact(run.ledger.table, run.store)
         except OutOfTime:
             run.report.finished = False
         self._sum_up()
@@ -186,8 +190,8 @@ class Runner(Planner):
         run.start_step()
         # What was done may free other work, such as a held file or the delivery before it.
         while (todo := _todo(plan) - tried) or (plan.has_chores and not tried):
-            tried |= todo | {plan.step}
-            self._kind(plan.step).carry_out(plan)
+            if self._kind(plan.step).carry_out(plan):
+                tried |= todo | {plan.step}
             plan = replan()
         run.ledger.defer(plan.answers())
         if len(run.report.results) > told:

@@ -134,6 +134,8 @@ class Table(Struct, frozen=True):
     spelling: str = ""
     # Whether a change of its columns' types was cut short, or is under way.
     is_half_altered: bool = False
+    # For a column such as NUMERIC(5, 2): the decimals that it would round a value to.
+    scales: dict[str, int] = {}
 
     @property
     def has_rows(self) -> bool:

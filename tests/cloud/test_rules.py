@@ -201,3 +201,52 @@ def test_json_with_a_decimal_that_the_exact_mode_refuses(cloud):
 
     assert parses('[-0.507299, "12345678901234567890123"]') == [[True]]
     assert parses("[12345678901234567890123]") == [[False]]
+
+
+def test_files_with_too_many_partitions_for_one_job_go_in_several(cloud, proxies):
+    def at_most_two(request):
+        days = set(re.findall(r"2025-01-0\d", str(request.job)))
+        return (400, "resourcesExceeded", "Too many partitions produced") if len(days) > 2 else None
+
+    cloud.loader(partition_by="day")
+    for day in range(1, 6):
+        cloud.land(f"in/{day}.csv", f"day\n2025-01-0{day}\n")
+    proxies.bigquery.fault = at_most_two
+    assert sum(result.rows for result in cloud.run().results) == len(cloud.rows()) == 5
+    wide = "day\n2025-01-07\n2025-01-08\n2025-01-09\n"
+    assert "may cover 4,000" in cloud.refuse("in/6.csv", wide)
+
+
+def test_a_value_that_its_column_would_round_holds_its_file(cloud, proxies):
+    def with_a_scale(request, reply):
+        if reply.get("tableReference", {}).get("tableId") == "t":
+            reply["schema"]["fields"][0] |= {"precision": "5", "scale": "2"}
+
+    cloud.project.query("CREATE TABLE t (price NUMERIC)")
+    proxies.bigquery.amend = with_a_scale
+    cloud.loader()
+    cloud.land("in/a.csv", "price\n1.10\n")
+    assert "would be rounded to 2 decimals" in cloud.refuse("in/b.csv", "price\n1.125\n")
+    assert cloud.rows("SELECT COUNT(*) FROM t") == [(1,)]
+
+
+def test_an_external_table_takes_only_classic_names(cloud):
+    cloud.loader(mode="external")
+    assert '"pr\u00e9nom"' in cloud.refuse("in/a.csv", "id,pr\u00e9nom\n1,Zo\u00eb\n")
+
+
+@pytest.mark.parametrize("moment", ["write_drafts", "format_of"])
+def test_an_export_that_a_rival_overtakes_is_made_again(cloud, monkeypatch, no_pauses, moment):
+    from bqfeed.steps import export
+
+    own = getattr(export, moment)
+
+    def after_a_rival(*arguments, **options):
+        monkeypatch.setattr(export, moment, own)
+        cloud.deliver("in/b.csv", "n\n2\n")
+        return own(*arguments, **options)
+
+    cloud.loader(then=[{"export": {"query": "SELECT n FROM t ORDER BY n", "to": "out/all.csv"}}])
+    monkeypatch.setattr(export, moment, after_a_rival)
+    cloud.deliver("in/a.csv", "n\n1\n")
+    assert cloud.reports() == {"all": ["1", "2"]}

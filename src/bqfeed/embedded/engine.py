@@ -103,6 +103,12 @@ class Engine:
         self.after_statement()
         return rows
 
+    def each_row(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        with reporting_errors():
+            result = self.connection.execute(sql)
+            while rows := result.fetchmany(2048):
+                yield from rows
+
     def describe(self, select: str) -> tuple[Field, ...]:
         with reporting_errors():
             relation = self.connection.sql(select)

@@ -11,7 +11,7 @@ from google.api_core.exceptions import GoogleAPICallError, RetryError
 from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError, TransportError
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 
-from bqfeed.errors import Conflict, Error, QueryError, TransientError
+from bqfeed.errors import Conflict, Error, QueryError, TooManyPartitions, TransientError
 
 # https://docs.cloud.google.com/bigquery/docs/error-messages
 _TRANSIENT_REASONS = {
@@ -108,6 +108,9 @@ def failure(action: str, status: int, reason: str, message: str) -> Error:
         return Conflict(f"Another worker got there first: {message}")
     if reason == "bytesBilledLimitExceeded" or "limit for bytes billed" in message:
         return Error(message, hint="Narrow the query, or raise maximum_bytes_billed.")
+    if "many partitions" in message:
+        hint = "One delivery may cover 4,000. Split it, or make them larger with `partition_by`."
+        return TooManyPartitions(plain, hint=hint)
     if hint := _remedy(status, reason, message):
         return Error(plain, hint=hint)
     if reason in ("invalidQuery", "invalid", "notFound", "duplicate") and action == "run a query":
@@ -123,8 +126,6 @@ def _remedy(status: int, reason: str, message: str) -> str:
         return _SIGN_IN
     if "streaming buffer" in message:
         return "Rows that were streamed in cannot be changed for half an hour. It is tried again."
-    if "many partitions" in message:
-        return "One job writes at most 4,000 partitions. Deliver fewer at once, or larger ones."
     if reason == "quotaExceeded":
         return "The quota refills through the day. `batch_window` on the feed makes fewer jobs."
     if reason == "accessNotConfigured" or "has not been used in project" in message:

@@ -124,10 +124,10 @@ class Jobs:
             rows = [tuple(row) for row in next(iter(result.pages), ())]
             return None if result.next_page_token else rows
 
-    def rows(self, job: bigquery.QueryJob) -> list[tuple[Any, ...]]:
+    def rows(self, job: bigquery.QueryJob) -> Iterator[tuple[Any, ...]]:
         with reporting("read a query's rows"):
             result = job.result(page_size=_PAGE_ROWS, job_retry=None, **self._google.patience)
-            return [tuple(row) for row in result]
+            yield from map(tuple, result)
 
     def stream(self, job: bigquery.QueryJob) -> Rows:
         with reporting("read a query's rows"):

@@ -26,11 +26,11 @@ class Services:
         credentials = self._google.options(_EMULATOR_VARIABLE)["credentials"]
         return AuthorizedSession(credentials)  # type: ignore[no-untyped-call]
 
-    def ask(self, service: str, path: str, body: object = None) -> Any:
+    def ask(self, service: str, path: str, body: object = None, version: str = "v1") -> Any:
         """A GET or, with a body, a POST, on a path below the project. None if nothing is there."""
         emulator = os.environ.get(_EMULATOR_VARIABLE)
         host = f"{emulator}/{service}" if emulator else f"https://{service}.googleapis.com"
-        url = f"{host}/v1/projects/{self._google.environment.project}{path}"
+        url = f"{host}/{version}/projects/{self._google.environment.project}{path}"
         with reporting(f"ask {service}"):
             method, seconds = "GET" if body is None else "POST", self._google.patience["timeout"]
             response = self._session.request(method, url, json=body, timeout=seconds)

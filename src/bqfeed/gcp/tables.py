@@ -188,5 +188,10 @@ def _table(name: TableName, found: bigquery.Table) -> Table:
         is_streamed=buffered > 0,
         size=found.num_bytes or 0,
         filtered_by=(partitioned_by or "") if is_filtered else "",
+        scales={
+            field.name: field.scale or 0
+            for field in found.schema
+            if field.precision and field.mode != "REPEATED"
+        },
         is_half_altered=any(SPARE.fullmatch(field.name) for field in found.schema),
     )

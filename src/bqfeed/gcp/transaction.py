@@ -4,6 +4,7 @@ Two transactions that only insert both commit in BigQuery. So each first updates
 from the count that its worker saw: of any rivals, at most one gets through.
 """
 
+import re
 from collections.abc import Sequence
 
 import msgspec
@@ -19,12 +20,14 @@ from bqfeed.gcp.retyping import finishing, retyping
 from bqfeed.gcp.staging import Staging
 from bqfeed.gcp.store import BucketStore
 from bqfeed.gcp.tables import Tables, api_fields, external_config
-from bqfeed.ports import Cell, FileFormat, Staged
+from bqfeed.ports import Cell, Fence, FileFormat, Staged
 from bqfeed.schema import Field, Table, TableName, find
 
 # A request may be 10 MB, and escapes swell the text.
 _MOST_PARAMETER_BYTES = 4_000_000
+_CLASSIC_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _DIALECT = Dialect()
+_REFUSAL = "ERROR('Another worker has committed since.')"
 
 
 class BigQueryTransaction:
@@ -34,17 +37,23 @@ class BigQueryTransaction:
         tables: Tables,
         staging: Staging,
         store: BucketStore,
-        fence: TableName | None,
-        seen: int,
+        fence_table: TableName | None,
+        fence: Fence | None,
     ) -> None:
         self._jobs, self._tables, self._staging, self._store = jobs, tables, staging, store
-        self._fence, self.commits = fence, seen
+        self._fence, self.commits = fence_table, fence.seen if fence else 0
+        self._is_own_turn = bool(fence and fence.is_own)
         self._statements: list[str] = []
 
     def create(self, table: Table) -> Table:
         return self._tables.create(table)
 
     def create_external(self, table: Table, paths: Sequence[str], format: FileFormat) -> Table:
+        if odd := [field.name for field in table.fields if not _CLASSIC_NAME.fullmatch(field.name)]:
+            raise Error(
+                f'In BigQuery an external table cannot have a column called "{odd[0]}".',
+                hint="Use letters a to z, digits and _, with no digit first; or another mode.",
+            )
         config = external_config([self._store.address(path) for path in paths], format)
         if (resource := self._tables.resource(table.name)) is None:
             return self._tables.create(table, config)
@@ -132,6 +141,9 @@ class BigQueryTransaction:
             source = self._staging.from_batches([batch], table.fields).sql
         else:
             source = self._staging.as_parameter(text, table.fields)
+        if self._fence and self._is_own_turn:
+            count = f"(SELECT MAX(commits) FROM {_DIALECT.table(self._fence)})"
+            source += f" WHERE IF({count} = {self.commits}, TRUE, {_REFUSAL})"
         self._statements.append(
             f"INSERT INTO {_DIALECT.table(table.name)} ({columns}) SELECT {columns} FROM {source}"
         )
@@ -151,20 +163,16 @@ class BigQueryTransaction:
         ]
 
     def commit(self) -> None:
-        if self._fence or len(self._statements) > 1:
-            self._run(self._fenced(self._statements), expected=(self.commits,))
-            self.commits += 1
-        elif self._statements:
-            self._run(self._statements, expected=())
-
-    def _fenced(self, statements: list[str]) -> list[str]:
-        """As one transaction, which first passes the fence if there is one."""
-        passing = [self._passing()] if self._fence else []
-        return ["BEGIN TRANSACTION", *passing, *statements, "COMMIT TRANSACTION"]
+        passing = [self._passing()] if self._fence and not self._is_own_turn else []
+        statements = [*passing, *self._statements]
+        if len(statements) > 1:
+            statements = ["BEGIN TRANSACTION", *statements, "COMMIT TRANSACTION"]
+        if statements:
+            self._run(statements, expected=(self.commits,))
+        self.commits += len(passing)
 
     def _passing(self) -> str:
-        refusal = "ERROR('Another worker has committed since.')"
-        return self._advance(f"IF(commits = {self.commits}, commits + 1, {refusal})")
+        return self._advance(f"IF(commits = {self.commits}, commits + 1, {_REFUSAL})")
 
     def _advance(self, count: str) -> str:
         assert self._fence
@@ -186,7 +194,7 @@ class BigQueryTransaction:
         job = self._jobs.query(
             f"SELECT COALESCE(MAX(commits), 0) FROM {_DIALECT.table(self._fence)}"
         )
-        return int(self._jobs.rows(job)[0][0])
+        return int(next(self._jobs.rows(job))[0])
 
 
 def _is_same(one: Field, other: Field) -> bool:

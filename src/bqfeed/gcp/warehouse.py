@@ -10,6 +10,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+from msgspec.structs import replace
+
 from bqfeed.dialect import Dialect
 from bqfeed.digest import fingerprint
 from bqfeed.embedded.engine import Engine
@@ -24,6 +27,7 @@ from bqfeed.gcp.tables import Tables, fields_of
 from bqfeed.gcp.transaction import BigQueryTransaction
 from bqfeed.ports import (
     DRAFTS,
+    PLAIN_TYPES,
     Blob,
     Estimate,
     Fence,
@@ -169,6 +173,9 @@ class BigQueryWarehouse:
         return View(sql, name.dataset) if sql else None
 
     def select(self, select: str) -> list[tuple[object, ...]]:
+        return list(self.each_row(select))
+
+    def each_row(self, select: str) -> Iterator[tuple[object, ...]]:
         return self._jobs.rows(self._jobs.query(select))
 
     def read(self, select: str) -> Rows:
@@ -268,9 +275,16 @@ class BigQueryWarehouse:
             (self.dialect.name(fields[key - 1].name) if isinstance(key, int) else key, way)
             for key, way in keys
         )
-        return Staged(
+        staged = Staged(
             self.dialect.table(table.name), fields, table.rows, table.size, sort_keys=sort_keys
         )
+        return staged if lazy or fills else replace(staged, at_hand=self._if_few(table))
+
+    def _if_few(self, table: Table) -> pa.Table | None:
+        is_plain = {field.type_text for field in table.fields} <= PLAIN_TYPES
+        if is_plain and 0 < table.rows <= self.rows_worth_a_query and table.size <= 1 << 20:
+            return pa.Table.from_batches(self.head(table, table.rows).batches)
+        return None
 
     def as_staged(self, table: Table) -> Staged | None:
         is_plain = table.kind == "TABLE" and not (table.is_streamed or table.filtered_by)
@@ -331,9 +345,9 @@ class BigQueryWarehouse:
 
     @contextmanager
     def transaction(self, fence: Fence | None = None) -> Iterator[BigQueryTransaction]:
-        table, seen = (self._fence_table(fence.key), fence.seen) if fence else (None, 0)
+        table = self._fence_table(fence.key) if fence else None
         transaction = BigQueryTransaction(
-            self._jobs, self._tables, self._staging, self._store, table, seen
+            self._jobs, self._tables, self._staging, self._store, table, fence
         )
         yield transaction
         transaction.commit()

@@ -97,6 +97,18 @@ class Ledger:
             raise Conflict("Another worker got there first.")
         return fences.get(key)
 
+    def take_turn(self, fence: Fence) -> Fence:
+        """For work outside the warehouse, before it begins: raises Conflict if a rival was first.
+
+        A commit under the result fails if another worker has taken its turn since.
+        """
+        is_kept = self._fences.pop(fence.key, None) is not None
+        with self._warehouse.transaction(fence) as transaction:
+            pass
+        if is_kept:
+            self._fences[fence.key] = Fence(fence.key, transaction.commits)
+        return Fence(fence.key, transaction.commits, is_own=True)
+
     def _newest_in(self, scope: Scope) -> list[tuple[str, str, int]]:
         found = (items.get(item) for items in self._latest.values() for item in scope.items)
         return sorted((record.target, record.item, record.at) for record in found if record)

@@ -133,6 +133,9 @@ class LocalWarehouse:
     def select(self, select: str) -> list[tuple[object, ...]]:
         return self.engine().execute(select)
 
+    def each_row(self, select: str) -> Iterator[tuple[object, ...]]:
+        return self.engine().each_row(select)
+
     def read(self, select: str) -> Rows:
         rows = self.engine().read(select)
         if isinstance(rows.batches, Generator):  # a result that is left open blocks the connection

@@ -3,7 +3,10 @@
 This only saves the judge's time: it leaves out no file on which the verdict would not be done.
 """
 
-from collections.abc import Iterator
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -31,17 +34,37 @@ def swept(scene: Scene, feed: Feed) -> tuple[list[Blob], Scope | None]:
     is_asked = request.is_thorough or request.is_forced or request.days
     if len(blobs) < many or is_asked or not all(_is_plain(scene, s) for s in feed.steps):
         return [*blobs, *listing], None
-    versions = _versions_through(scene, feed.steps, pattern.prefix)
+    through, unfinished = _Versions(), list[str]()
+    for path, version in _versions_through(scene, feed.steps, pattern.prefix):
+        through.add(path, version) if version else unfinished.append(path)
+    through.sort()
     is_archived = any(map(Archive.of, feed.steps))
-    blobs = [
-        b
-        for b in chain(blobs, listing)
-        if versions.get(b.path) != b.version or (is_archived and not b.place)
-    ]
-    if not any(versions.values()):
-        return blobs, None
-    unfinished = (path for path, version in versions.items() if not version)
-    return blobs, Scope(chain(unfinished, (blob.path for blob in blobs)))
+    blobs = [b for b in chain(blobs, listing) if b not in through or (is_archived and not b.place)]
+    return blobs, Scope(chain(unfinished, (blob.path for blob in blobs))) if through else None
+
+
+class _Versions:
+    """Versions of files, in eight bytes each. A clash of hashes lasts for one process only."""
+
+    def __init__(self) -> None:
+        # In many parts, since sorting one takes several times its size.
+        self._parts: dict[int, array[int]] = defaultdict(lambda: array("q"))
+
+    def __bool__(self) -> bool:
+        return bool(self._parts)
+
+    def add(self, path: str, version: str) -> None:
+        key = hash((path, version))
+        self._parts[key % 256].append(key)
+
+    def sort(self) -> None:
+        for number, part in self._parts.items():
+            self._parts[number] = array("q", sorted(part))
+
+    def __contains__(self, blob: Blob) -> bool:
+        key = hash((blob.path, blob.version))
+        part = self._parts.get(key % 256, ())
+        return (at := bisect_left(part, key)) < len(part) and part[at] == key
 
 
 def _is_plain(scene: Scene, step: Step) -> bool:
@@ -56,11 +79,11 @@ def _is_plain(scene: Scene, step: Step) -> bool:
     )
 
 
-def _versions_through(scene: Scene, steps: list[Step], prefix: str) -> dict[str, str]:
-    """For each recorded file, the version that is settled for every step, or ""."""
+def _versions_through(scene: Scene, steps: list[Step], prefix: str) -> Iterable[Any]:
+    """Each recorded file, with the version that is settled for every step, or ""."""
     run, ledger = scene.run, scene.run.ledger.table
     if not ledger.found():
-        return {}
+        return ()
     dialect = run.warehouse.dialect
     digest, identity, version, definition = (
         f"COALESCE({dialect.json_text('detail', key)}, '')"
@@ -88,11 +111,10 @@ def _versions_through(scene: Scene, steps: list[Step], prefix: str) -> dict[str,
         FROM {ledger.sql}
         WHERE STARTS_WITH(item, {dialect.text(prefix)})
             AND target IN ({dialect.texts(conditions)}))"""
-    rows: list[Any] = run.warehouse.select(f"""
+    return run.warehouse.each_row(f"""
         SELECT item, CASE
             WHEN COUNTIF(is_settled) = {len(conditions)} AND MIN(digest) = MAX(digest)
             THEN MAX(CASE WHEN target = {dialect.text(next(iter(conditions)))} THEN version END)
             ELSE '' END
         FROM ({dialect.first_of_each(records, ("target", "item"), "recorded_at DESC")})
         GROUP BY item HAVING COUNTIF(has_left) = 0""")
-    return dict(rows)

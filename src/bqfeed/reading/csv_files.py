@@ -29,6 +29,9 @@ _QUICK_LINE_BYTES = 1 << 20
 _CHUNK_BYTES = _QUICK_LINE_BYTES // 8
 _TAIL_BYTES = 8 << 10
 
+# The query that splits its lines takes 700 bytes a column, and BigQuery allows it 1 MB.
+_MOST_DIRECT_COLUMNS = 1200
+
 
 class CsvSource(GridSource):
     decimal = ""
@@ -246,6 +249,8 @@ class CsvSource(GridSource):
     def direct(self) -> tuple[FileFormat, tuple[Field, ...]] | None:
         contents, width = self.contents, len(self.fields)
         if not (self._splitter.is_usual and contents.is_utf8) or contents.archive == "zip":
+            return None
+        if width > _MOST_DIRECT_COLUMNS:
             return None
         if not self._ends and contents.archive:
             self._ends = self._find_ends(None)

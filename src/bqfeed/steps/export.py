@@ -22,13 +22,14 @@ class ExportStep(Kind):
     def perform(self, job: Job) -> None:
         run, options, warehouse = self.run, self.step.options, self.run.warehouse
         assert isinstance(options, Export) and self.step.path
-        path = job.work.output
+        # Apart from the fence, which a try moves though it is cut short.
+        path, occasion = job.work.output, job.occasion
         job.claim(fence_key(path))
         source = None if options.checks else self.step.source_table
         table = source and run.table(run.table_name(source, job.values))
         if not (table and (staged := warehouse.as_staged(table))):
             with with_functions(run, self.query(job.values)) as sql:
-                staged = warehouse.stage_query(sql, job.parameters, work=job.occasion, lazy=True)
+                staged = warehouse.stage_query(sql, job.parameters, work=occasion, lazy=True)
         if options.checks:
             # So that the rows that are checked are the rows that are written.
             if staged.rows is None:
@@ -36,6 +37,7 @@ class ExportStep(Kind):
             job.check(staged.sql, staged.fields, staged.rows or 0)
         is_sharded = any(isinstance(part, Wildcard) for part in self.step.path.parts)
         format = format_of(path, options.delimiter)
+        job.take_turn()
         with reporting_system_errors(path):
             drafts, rows = write_drafts(
                 staged, format, options, run.store, warehouse, is_sharded=is_sharded

@@ -40,6 +40,10 @@ class Job:
         """Raises Conflict if another worker has been at this work since it was judged."""
         self.fence = self.run.ledger.claim(key, self.plan.scope(self.work))
 
+    def take_turn(self) -> None:
+        assert self.fence
+        self.fence = self.run.ledger.take_turn(self.fence)
+
     @property
     def occasion(self) -> str:
         """The same for every worker that takes up this job from the same state."""
@@ -108,7 +112,8 @@ class Kind:
         with run.warehouse.session(), with_functions(run, sql) as ready:
             return sql, run.warehouse.estimate(ready, run.parameters(values))
 
-    def carry_out(self, plan: Plan) -> None:
+    def carry_out(self, plan: Plan) -> bool:
+        """Returns whether it has tried all of the due work."""
         assert isinstance(plan, PartPlan)
         for entry in plan.entries:
             if entry.verdict.is_news:
@@ -117,6 +122,7 @@ class Kind:
                 job.tell("superseded")
             elif entry.verdict.kind == "due":
                 self._try(Job(plan, entry))
+        return True
 
     def _try(self, job: Job) -> None:
         run = self.run

@@ -9,6 +9,7 @@ from bqfeed.columns.own import IS_DELETE, LINE, RANK
 from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Warehouse
 from bqfeed.schema import Field, find
+from bqfeed.writing.at_hand import nearest
 from bqfeed.writing.modes.keyed import Keyed, has_value, later, of
 from bqfeed.writing.modes.mode import Change
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 def tied_files(target: Target, change: Change, warehouse: Warehouse) -> list[tuple[int, str]]:
     """Files with different changes that only their lines could order, each with such a key."""
+    if change.staged.at_hand is not None and not _repeats_a_key(target, change, warehouse):
+        return []
     dialect = warehouse.dialect
     keyed = Keyed(target, change, dialect)
     names = [field.name for field in change.plan.staged]
@@ -32,6 +35,14 @@ def tied_files(target: Target, change: Change, warehouse: Warehouse) -> list[tup
             HAVING MIN({row}) != MAX({row})) AS tied
         GROUP BY {FILE}""")
     return found
+
+
+def _repeats_a_key(target: Target, change: Change, warehouse: Warehouse) -> bool:
+    keys = [field for field in change.plan.staged if key_of(field.name) in target.keys]
+    types = {field.type_text for field in keys}
+    with nearest(change.staged, warehouse, types=types) as (dialect, rows, select):
+        names = dialect.names(field.name for field in keys)
+        return bool(select(f"SELECT 1 FROM {rows} GROUP BY {names} HAVING COUNT(*) > 1 LIMIT 1"))
 
 
 def blanking_files(

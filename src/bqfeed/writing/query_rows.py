@@ -1,18 +1,25 @@
 """Fits a query's rows to their table, by the same rules as a file's."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from bqfeed.columns.conventions import Evidence
 from bqfeed.columns.conversion import Converter, carried
 from bqfeed.columns.inference import ColumnPlan, ColumnPlanner, Unfitting
 from bqfeed.columns.inquiries import Inquirer
+from bqfeed.dialect import Dialect
 from bqfeed.errors import Error
 from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Staged, Warehouse
 from bqfeed.reading.staging import combined
 from bqfeed.schema import Field
+from bqfeed.writing.at_hand import nearest
 from bqfeed.writing.target import Target
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class _QueryRows:
@@ -29,11 +36,7 @@ def conform(
     dialect = warehouse.dialect
     fields = tuple(field for field in staged.fields if field.name.lower() not in marks)
     given = _QueryRows(fields)
-    columns = ", ".join(
-        f"{dialect.name(field.name)} AS c{number}" for number, field in enumerate(fields)
-    )
-    rows = f"SELECT {columns}, 0 AS {FILE} FROM {staged.sql}"
-    plan = _plan(given, rows, target, warehouse)
+    plan = _plan(given, staged, target, warehouse)
     typed = [(field.name, field.type_text) for field in plan.staged]
     if typed == [(field.name, field.type_text) for field in staged.fields] and not marks:
         return plan, staged
@@ -58,12 +61,25 @@ def conform(
         f"{value} AS {dialect.name(f.name)}" for value, f in zip(values, result, strict=True)
     )
     fitted = Staged(
-        f"(SELECT {select} FROM ({rows}))",
+        f"(SELECT {select} FROM ({_numbered(dialect, fields, staged.sql)}))",
         result,
         staged.rows,
         counts={0: staged.rows or 0},
     )
+    if staged.at_hand is not None and all(map(is_alike, plan.staged)):
+        fitted = replace(fitted, at_hand=_renamed(staged.at_hand, plan.staged))
     return plan, combined(dialect, [fitted], (*plan.staged, *own))
+
+
+def _numbered(dialect: Dialect, fields: Sequence[Field], rows: str) -> str:
+    columns = (f"{dialect.name(field.name)} AS c{number}" for number, field in enumerate(fields))
+    return f"SELECT {', '.join(columns)}, 0 AS {FILE} FROM {rows}"
+
+
+def _renamed(rows: "pa.Table", fields: Sequence[Field]) -> "pa.Table":
+    names = {key_of(field.name): field.name for field in fields}
+    renamed = rows.rename_columns([names.get(key_of(name), name) for name in rows.column_names])
+    return renamed.append_column(FILE, [[0] * len(rows)])
 
 
 def no_rows(target: Target, warehouse: Warehouse) -> tuple[ColumnPlan, Staged]:
@@ -74,15 +90,17 @@ def no_rows(target: Target, warehouse: Warehouse) -> tuple[ColumnPlan, Staged]:
     return conform(empty, target, target.marks(label="", rank=""), warehouse)
 
 
-def _plan(given: _QueryRows, rows: str, target: Target, warehouse: Warehouse) -> ColumnPlan:
+def _plan(given: _QueryRows, staged: Staged, target: Target, warehouse: Warehouse) -> ColumnPlan:
     try:
         planner = ColumnPlanner(target, [given])
         evidence: Evidence = {}
         if questions := planner.questions():
-            select, understand = Inquirer(warehouse.dialect, planner.notations).survey(
-                rows, given.fields, questions
-            )
-            found: list[Any] = warehouse.select(select)
+            types = {field.type_text for field in given.fields}
+            with nearest(staged, warehouse, types=types) as (dialect, rows, select):
+                survey, understand = Inquirer(dialect, planner.notations).survey(
+                    _numbered(dialect, given.fields, rows), given.fields, questions
+                )
+                found = select(survey)
             for _, leaf, notation, flags, example in found:
                 path, seen = understand(leaf, notation, flags)
                 evidence.setdefault(path, {})[seen] = example

@@ -13,6 +13,7 @@ from bqfeed.sqltext.words import names_in
 from bqfeed.steps.load import order_guards
 from bqfeed.steps.load.column_guards import error_documents, unseen_secrets, vanished_columns
 from bqfeed.steps.load.precedence import Precedence
+from bqfeed.steps.load.rounding import rounded_files
 from bqfeed.steps.load.twins import copy_doubt
 from bqfeed.writing.checks import failed_checks, repeated_keys
 from bqfeed.writing.key_checks import blanking_files, tied_files
@@ -41,7 +42,10 @@ class Guards:
         """Whether files were set aside, so that the rest must be staged again."""
         if not may_shrink and self._check_size(change):
             return True
-        checks = self._check_copies, self._check_columns, self._check_merge, self._check_rows
+        checks = (
+            *(self._check_copies, self._check_columns, self._check_scales),
+            *(self._check_merge, self._check_rows),
+        )
         return change is not None and any(check(change) for check in checks)
 
     def object_to_order(self, mode: Mode) -> bool:
@@ -58,6 +62,13 @@ class Guards:
             arrival, treatment = self._chosen[number]
             self._batch.set_aside(number, copy_doubt(arrival.path, treatment.copies))
         return bool(copies)
+
+    def _check_scales(self, change: Change) -> bool:
+        table = self._target.table
+        rounded = rounded_files(table, change.staged, self._run.warehouse) if table else []
+        for number, message in rounded:
+            self._hold(number, message, "Correct the file, or give the column more decimals.")
+        return bool(rounded)
 
     def _hold(self, number: int, message: str, hint: Hint) -> None:
         self._batch.set_aside(

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bqfeed.errors import DataError, Error, TransientError
+from bqfeed.errors import DataError, Error, TooManyPartitions, TransientError
 from bqfeed.ledger.records import LEFT_OUT, Facts, LoadedFile, Memory, Record
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.files import FilePlan
@@ -25,12 +25,17 @@ from bqfeed.writing.target import Target
 
 
 class TableLoad:
-    def __init__(self, plan: FilePlan, share: Share) -> None:
+    def __init__(self, plan: FilePlan, share: Share, most: int | None = None) -> None:
+        """It takes at `most` so many deliveries, and leaves the files of the others `put_off`."""
         self._plan, self._share, self._run, self._step = plan, share, plan.run, plan.step
         self._mode, self._request = plan.role.mode, plan.scene.request
         self._verdicts = {path: entry.verdict for path, entry in share.entries.items()}
         judged_files = [(a, self._verdicts[a.path]) for a in share.arrivals if a.digest]
         self._due = [arrival for arrival, verdict in judged_files if verdict.kind == "due"]
+        self.deliveries = sorted({arrival.delivery for arrival in self._due})[:most]
+        last = max(self.deliveries, default="")
+        self.put_off = [arrival for arrival in self._due if arrival.delivery > last]
+        self._due = [arrival for arrival in self._due if arrival.delivery <= last]
         self._outranked = [arrival for arrival, verdict in judged_files if verdict.is_news]
         self._is_return = all(self._verdicts[a.path].is_return for a in self._due)
         self._due_paths: set[str] = set()
@@ -54,6 +59,9 @@ class TableLoad:
         except TransientError:
             raise
         except Error as error:
+            is_divisible = len(self.deliveries) > 1 and not (target and target.is_rebuilt)
+            if isinstance(error, TooManyPartitions) and is_divisible:
+                raise
             self._fail(error, target)
         else:
             self._tell()

@@ -110,7 +110,7 @@ class _ChangeLog(Merge):
     def _among(self, table: Table, keys: str) -> str:
         """What stands after FROM for the rows of these keys, as __t."""
         return f"""{self._dialect.table(table.name)} AS __t
-            WHERE {self._dialect.any_row(table, "__t")} AND {self._bounds("__t")} AND EXISTS (
+            WHERE {self._where(table)} AND EXISTS (
                 SELECT 1 FROM {keys} AS __k WHERE {self._keyed.same_key("__k", "__t")})"""
 
     def _placing_of_row(self, table: Table) -> dict[str, str]:

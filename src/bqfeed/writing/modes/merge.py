@@ -11,11 +11,11 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from bqfeed.columns.own import COMMIT, IS_DELETE, LINE, RANK, SOURCE_FILE
-from bqfeed.dialect import Dialect
 from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Warehouse
 from bqfeed.ranks import is_of_query, text_in
 from bqfeed.schema import Field, Table, find
+from bqfeed.writing.at_hand import nearest
 from bqfeed.writing.modes.keyed import Keyed, later, of, side_fields
 from bqfeed.writing.modes.mode import Change, Earlier, Mode, Span, Vacancy, comparable
 from bqfeed.writing.pruning import within
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 
 _BOUNDABLE = ("INT64", "STRING", "NUMERIC", "DATE", "DATETIME", "TIMESTAMP")
-_SPELLED_ALIKE = ("INT64", "STRING", "DATE")
 _MOST_KEYS_NAMED = 10_000
 # BigQuery bills at least 10 MB for a query, so a small table is not worth another.
 _WORTH_PRUNING = 100 << 20
@@ -51,19 +50,10 @@ class Merge(Mode):
     def _spans(self) -> dict[int, Span]:
         if not (type := self._key_type):
             return {}
-        staged, warehouse = self.change.staged, self._warehouse
         name = self.change.name_of(self._target.keys[0], "primary_key")
-
-        def select(dialect: Dialect, rows: str) -> str:
+        with nearest(self.change.staged, self._warehouse, types={type}) as (dialect, rows, select):
             ends = (dialect.as_text(f"{end}({dialect.name(name)})", type) for end in ("MIN", "MAX"))
-            return f"SELECT {FILE}, {', '.join(ends)} FROM {rows} GROUP BY {FILE}"
-
-        found: Any
-        if staged.at_hand is not None and type in _SPELLED_ALIKE:
-            with (engine := warehouse.engine()).view("_bqfeed_at_hand", staged.at_hand) as view:
-                found = engine.execute(select(engine.dialect, view))
-        else:
-            found = warehouse.select(select(self._dialect, staged.sql))
+            found = select(f"SELECT {FILE}, {', '.join(ends)} FROM {rows} GROUP BY {FILE}")
         return {number: Span(type, low, high) for number, low, high in found}
 
     @cached_property
