@@ -142,7 +142,8 @@ def test_apply_shows_the_plan_first(
         (tmp_path / command).write_text(f"{code}\n")
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
-    # These two need Google Cloud, and are tried in test_operation.py.
+    # These need Google Cloud, and are tried in test_operation.py.
+    monkeypatch.setattr("bqfeed.deploy.agents.summon_agents", lambda *_: None)
     monkeypatch.setattr("bqfeed.deploy.state.keep_remotely", lambda *_: [])
     monkeypatch.setattr("bqfeed.deploy.probe.probe", lambda *_: None)
     deploy(prod)
