@@ -82,6 +82,8 @@ class TransientError(Error):
     def __init__(self, message: str, *, hint: str = "", wait: float = 0) -> None:
         super().__init__(message, hint=hint)
         self.wait = wait
+        # Whether this run has tried enough.
+        self.is_final = False
 
 
 class Conflict(TransientError):

@@ -79,3 +79,8 @@ def matching_files(
     for blob in blobs:
         if blob and (values := match_path(pattern, blob.path)) is not None:
             yield blob, values
+
+
+def may_hold_matches(pattern: Pattern, folder: str) -> bool:
+    is_hidden = folder.rpartition("/")[2].startswith(".") and not pattern.prefix.startswith(folder)
+    return not is_hidden and pattern.overlaps(Pattern([f"{folder}/", Wildcard("**")]))

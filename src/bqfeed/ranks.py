@@ -56,6 +56,19 @@ def day_in(rank: str) -> dt.date | None:
     return None
 
 
+def stamp(moment: dt.datetime) -> str:
+    """For the name of a fetched file: an instant in UTC, to the millisecond."""
+    return f"{moment.astimezone(dt.UTC):%Y%m%dT%H%M%S%f}"[:-3] + "Z"
+
+
+def moment_in(path: str) -> dt.datetime | None:
+    """The instant that `stamp` has put into a name."""
+    if found := re.search(r"-(\d{8}T\d{6})(\d{3})Z\.\w+$", path):
+        with suppress(ValueError):
+            return dt.datetime.fromisoformat(f"{found[1]}.{found[2]}Z")
+    return None
+
+
 def undated(text: str) -> str:
     return re.sub(_MOMENT, "", text)
 

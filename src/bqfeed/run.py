@@ -30,6 +30,8 @@ F = TypeVar("F", bound=Facts)
 
 _TRIES, _TRIES_IN_A_RACE = 5, 12
 _LONGEST_PAUSE = 30
+# A server that asks for a longer wait is tried again by a later run.
+_LONGEST_WAIT = 300
 # More tables of a series than this are found by one listing.
 _MOST_LOOKED_UP = 3
 
@@ -188,10 +190,14 @@ class Run:
                     error.wait,
                     0 if isinstance(error, OutOfMemory) else pause * random.uniform(0.5, 1.5),
                 )
-                if (
+                if error.wait > _LONGEST_WAIT:
+                    error.hint = f"It asks to be left alone for {error.wait:.0f} s."
+                error.is_final |= (
                     attempt >= (_TRIES_IN_A_RACE if is_race else _TRIES)
+                    or error.wait > _LONGEST_WAIT
                     or time.monotonic() + pause > self.deadline
-                ):
+                )
+                if error.is_final:
                     raise
                 if pause >= 1:
                     self.observer.notice(f"{error.message} Trying again in {pause:.0f} s.")

@@ -148,7 +148,7 @@ class Runner(Planner):
         """Finishes a slot with no query, if its downloads are unchanged and all else is done."""
         if cause.is_forced or not (slots.is_new(cause) and self._is_settled(slots)):
             return False
-        downloads = [self._kind(step) for step in feed.steps if step.url]
+        downloads = [self._kind(step) for step in feed.steps if step.fetches]
         self.run.start_step()
         if not all(download.look_ahead() for download in downloads):
             return False

@@ -27,7 +27,7 @@ def latest(moments: Iterable[dt.datetime | None]) -> dt.datetime | None:
 
 def arrival_steps(feed: Feed) -> list[str]:
     """The steps whose work is new data. A report that is written daily is no sign of a delivery."""
-    loads, downloads = [s for s in feed.steps if s.files], [s for s in feed.steps if s.url]
+    loads, downloads = [s for s in feed.steps if s.files], [s for s in feed.steps if s.fetches]
     return [step.name for step in loads or downloads or feed.steps]
 
 

@@ -7,10 +7,10 @@ import httpx
 import msgspec
 
 from bqfeed.alerts.memory import Alert, Finding
+from bqfeed.connections.web import unlogged
 from bqfeed.errors import Error
 from bqfeed.spec.resolved import Config
 from bqfeed.spec.secrets import Secrets
-from bqfeed.steps.fetch import unlogged
 
 _SECONDS = 10
 # Five of these stay under the 4,000 characters that Slack shows in one message.

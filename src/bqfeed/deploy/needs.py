@@ -11,8 +11,9 @@ from bqfeed.patterns import Pattern
 from bqfeed.pending.lineage import Lineage
 from bqfeed.project import Project
 from bqfeed.schema import TableName
+from bqfeed.spec.alerting import is_mail_address
 from bqfeed.spec.resolved import Feed, Step
-from bqfeed.spec.secrets import secret_names, secrets_in
+from bqfeed.spec.secrets import link_secrets, secret_names, secrets_in
 from bqfeed.sqltext.references import references
 
 _PUBLIC_PROJECTS = {
@@ -107,7 +108,11 @@ class Needs:
             dataset = self._dataset_of(pattern.prefix)
             self.datasets_read[dataset].append(f"{feed.name} watches {pattern}")
             self.watched_tables[dataset].append(split_table(pattern, self.config.dataset)[1])
-        for name in secrets_in(" ".join(feed.options.notify)):
+        mailer = any(map(is_mail_address, feed.options.notify)) and self.config.mailer
+        for name in (
+            *secrets_in(" ".join(feed.options.notify)),
+            *(link_secrets(mailer) if mailer else ()),
+        ):
             self.secrets[name].append(f"{feed.name} notifies with it")
         for step in feed.steps:
             self._add_step(step)
@@ -117,6 +122,8 @@ class Needs:
         for bucket, _ in self._places_of(step.files):
             self.buckets_read[bucket].append(f"{feed} loads {step.files}")
             self.buckets_loaded[bucket].append(f"a load job reads {step.files}")
+        for bucket, _ in self._places_of(step.sends):
+            self.buckets_read[bucket].append(f"{feed} sends {step.sends}")
         for bucket, _ in self._places_of(step.path):
             self.buckets_written[bucket].append(f"{feed} writes {step.path}")
         if archive := Archive.of(step):
@@ -132,8 +139,8 @@ class Needs:
         for sql in step.statements:
             self._add_sql(sql, feed)
         use = (
-            "fetches with it"
-            if step.url
+            f"{'fetches' if step.fetches else 'sends'} with it"
+            if step.link
             else "hashes with it"
             if step.files
             else "gives it to Python"

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from typing import IO, Any
 
 import pyarrow as pa
@@ -21,14 +21,28 @@ class _Sink(io.RawIOBase):
         return len(data)
 
 
-def parquet_bytes(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+def parquet_bytes(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], **options: Any
+) -> Iterator[bytes]:
     sink = _Sink()
-    with pq.ParquetWriter(sink, schema) as writer:
+    with pq.ParquetWriter(sink, schema, **options) as writer:
         for batch in batches:
             writer.write_batch(batch)
             yield from sink.chunks
             sink.chunks.clear()
     yield from sink.chunks
+
+
+def quick_parquet_bytes(batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:
+    """For a file that is read whole, and once. The first batch gives the schema."""
+    first = next(batches)
+    yield from parquet_bytes(
+        first.schema,
+        filter(len, chain([first], batches)),
+        use_dictionary=False,
+        write_statistics=False,
+        store_decimal_as_integer=True,
+    )
 
 
 def cut_parquet(file: IO[bytes], most: int) -> Iterator[Iterable[bytes]]:

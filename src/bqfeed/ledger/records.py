@@ -194,6 +194,38 @@ class Member(Facts, frozen=True, kw_only=True):
     options: dict[str, Any] = {}
     files: str = ""
     lane: str = ""
+    # For a step that sends messages: when it was first seen.
+    since: int = 0
+
+
+class Bookmark(Facts, frozen=True, kw_only=True):
+    """Under a series of fetched files and `bookmark:`: the latest of them, and how far it goes."""
+
+    kind = "bookmark"
+
+    # Where the file is until it has been published, and where it is then.
+    draft: str = ""
+    path: str = ""
+    # For a whole delivery.
+    digest: str = ""
+    # The cursor's field; the values from which, and up to which, every row has landed; the
+    # cursor's own value; and the greatest that any row had.
+    cursor: str = ""
+    start: str = ""
+    floor: str = ""
+    top: str = ""
+    greatest: str = ""
+
+
+class Sending(Facts, frozen=True, kw_only=True):
+    """Under a step's writer id and `sent:`: what last went to a destination."""
+
+    kind = "sending"
+
+    # Of the connection, the recipients and the words.
+    envelope: str = ""
+    # By each file's name: its digest.
+    files: dict[str, str] = {}
 
 
 class Installed(Facts, frozen=True, kw_only=True):

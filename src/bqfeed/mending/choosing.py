@@ -73,7 +73,7 @@ def retrying(run: Run, what: Sequence[str]) -> Request:
     chosen = _named(run, troubled, what, "a file that is held or failed")
     # What was held may have been the server's fault, such as a page that asks to sign in.
     held = {(plan.feed.name, entry.blob.path) for plan, entry in chosen if entry.blob}
-    downloads = [e for p, e in found if p.step.url and (p.feed.name, e.work.output) in held]
+    downloads = [e for p, e in found if p.step.fetches and (p.feed.name, e.work.output) in held]
     ids = (entry.work.id for entry in (*(entry for _, entry in chosen), *_owed(downloads, chosen)))
     return replace(_request(chosen), retried=frozenset(ids))
 

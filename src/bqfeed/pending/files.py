@@ -250,7 +250,7 @@ class FilePlan(Plan):
     def _after_others(self, cause: Cause, arrivals: list[Arrival]) -> Cause:
         if cause.stopped:
             return cause
-        is_fetched = any(source.url for source in self.role.sources)
+        is_fetched = any(source.fetches == "file" for source in self.role.sources)
         commits, undone, stops, holds = [], [], [], []
         for arrival in arrivals:
             entry, share = self._entry(arrival), self._share_for(arrival.values)

@@ -131,7 +131,7 @@ class Lineage:
 
     def sources(self, step: Step) -> list[Step]:
         """The steps, of any feed, that write what it reads."""
-        return self.writers(self.reads(step)) + self._savers([step.files])
+        return self.writers(self.reads(step)) + self._savers([step.files, step.sends])
 
     @cached_property
     def triggers(self) -> dict[str, list[Step]]:

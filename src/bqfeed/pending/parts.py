@@ -28,7 +28,17 @@ def destination_of(run: Run, step: Step, values: Values) -> str | TableName:
     """Empty for a script. Raises if the values make no name."""
     if step.table:
         return run.table_name(step.table, values)
+    if step.address:
+        return str(step.address.bind(values))
     return fill_path(step.path, values) if step.path else ""
+
+
+def bookmark_item(output: str) -> str:
+    return f"bookmark:{output}"
+
+
+def sent_item(output: str) -> str:
+    return f"sent:{output}"
 
 
 def holding_item(output: str) -> str:
@@ -42,7 +52,10 @@ def parts_scope(scene: Scene, step: Step, causes: Iterable[Cause]) -> Scope:
     scope.items.update(head_item(key) for each in steps for key in scene.lineage.keys(each))
     for part, (values, group) in _grouped(role.parts_by, causes).items():
         scope.items.update((part, *(i for cause in group for i in (cause.item, cause.former) if i)))
-        scope.items.update(_destination_items(_destination(scene.run, step, values)))
+        destination = _destination(scene.run, step, values)
+        scope.items.update(_destination_items(destination))
+        if step.link:
+            scope.items.add((sent_item if step.sends else bookmark_item)(str(destination)))
     return scope
 
 
@@ -172,7 +185,7 @@ class PartPlan(Plan):
 
     def _is_retracted(self, through: list[Cause], last: Record[Part] | None) -> bool:
         files = [cause for cause in through if cause.item]
-        if not (self.step.destination and all(c.is_undone for c in files)) or self.step.url:
+        if not (self.step.destination and all(c.is_undone for c in files)) or self.step.fetches:
             return False
         # A file may have come since one was undone, and need not be among these causes.
         news = (
@@ -222,7 +235,7 @@ class PartPlan(Plan):
         last = last or max(former, key=lambda record: record.at, default=None)
         standing = (last, *(former if self.role.mode.accumulates else ()))
         is_edited = any(record and record.facts.definition in earlier for record in standing)
-        if self.step.url and last:  # a download has no place in the roster
+        if self.step.fetches and last:  # a download has no place in the roster
             is_edited = last.facts.definition != self._member.definition
         return last, is_edited
 
@@ -244,7 +257,7 @@ class PartPlan(Plan):
             last.facts.wait,
             is_edited=is_edited
             and not (is_moment or work.is_retracted)
-            and (is_latest or not self.step.url),
+            and (is_latest or not self.step.fetches),
             is_void=self._is_void(work, last) and not work.is_retracted,
         )
         through = self._through(work.part)
@@ -260,12 +273,19 @@ class PartPlan(Plan):
             and all(source in cause.overtaken for cause in through)
         ]
         is_lesser = role.is_shared and not role.is_needed and max(holding.top, claimed) > work.rank
+        # A mail that is added to a feed does not go out for every day of its past.
+        made = [cause.results.get(source, 0) for cause in through for source in role.sources]
+        is_bygone = (
+            not last and work.rank != latest and 0 < max(made, default=0) < self._member.since
+        )
         is_displaced = role.is_shared and holding.rank not in ("", work.rank)
         may_return = role.can_return or bool(self.scene.request.redone)
         setting = Setting(
             is_latest=is_latest,
             is_repeatable=role.is_repeatable,
-            is_outranked=is_lesser or any(not self.scene.roles[s].is_needed for s in lacking),
+            is_outranked=is_lesser
+            or is_bygone
+            or any(not self.scene.roles[s].is_needed for s in lacking),
             is_wanted=is_wanted and is_displaced and may_return and not work.is_retracted,
             must_return=holding.is_behind and holding.top == work.rank and self._returns,
             lacks_source=bool(lacking),
@@ -280,7 +300,7 @@ class PartPlan(Plan):
     @property
     def _returns(self) -> bool:
         """A download comes again only for a load that needs it."""
-        return self.role.can_return and self.step.options.is_repeatable and not self.step.url
+        return self.role.can_return and self.step.is_repeatable and not self.step.fetches
 
     def _is_void(self, work: Work, last: Record[Part]) -> bool:
         if work.part not in self._tables:
@@ -375,7 +395,7 @@ class PartPlan(Plan):
             records.append(self._holding_record(work, replace(holding, is_behind=is_late)))
         elif is_late and outcome == "superseded" and role.looks_back:
             records.append(self._holding_record(work, replace(holding, is_behind=True)))
-        if commit and not (step.table or (step.path and not step.url)):
+        if commit and not (step.table or (step.path and not step.fetches)):
             keys = self.scene.lineage.keys(step)
             records += (Record(key, head_item(key), Head(commit=commit)) for key in keys)
         return records

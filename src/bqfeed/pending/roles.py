@@ -76,7 +76,7 @@ class Roles:
         is_blind = step.has_unknown_names or (is_script and not step.reads)
         sources = [s for s in earlier if s in writers or is_blind or s.has_unknown_names]
         emptied = lineage.emptied_by(step) if is_script else []
-        overwrites = bool(step.path or mode.overwrites or emptied)
+        overwrites = bool(step.path or step.address or mode.overwrites or emptied)
         keeps_one_result = not step.files and _on_rewrite(step) == "replace"
         inherited = {
             name
@@ -96,13 +96,18 @@ class Roles:
             uses=uses,
             parts_by=uses,
             overwrites=overwrites,
-            is_shared=overwrites and bool({*uses} - _names_in_destination(step)),
+            is_shared=overwrites
+            and step.fetches != "series"
+            and bool({*uses} - _names_in_destination(step)),
             can_return=not is_script or len(emptied) == len(lineage.writes[step]) > 0,
         )
         role.is_ordered = role.is_shared
         coarser = [s for s in sources if not s.files and not {*uses} <= {*earlier[s].uses}]
         role.definition = fingerprint(step.definition, [earlier[s].definition for s in coarser])
-        if not (step.files or step.url):
+        if step.sends:
+            # What was sent is never outdated by an edit: the next sending follows that.
+            role.definition, role.is_repeatable = "", step.is_repeatable
+        elif not (step.files or step.fetches):
             self._add_query(role, feed, step, earlier)
         return role
 
@@ -134,7 +139,7 @@ class Roles:
         elif role.can_take_back:
             role.takes_back = not (mode.accumulates and role.uses) or "run_time" in role.uses
         is_safe = role.overwrites or role.takes_back or not mode.accumulates
-        role.is_repeatable = bool(step.options.is_repeatable and step.destination and is_safe)
+        role.is_repeatable = bool(step.is_repeatable and step.destination and is_safe)
         if feed.is_watching:
             by_name = {name.lower(): name for name in role.uses}
             found = (each for sql in step.statements for each in filters_in(sql))
@@ -153,9 +158,9 @@ class Roles:
             if mode.is_keyed and isinstance(step.options, Writes) and not step.options.sequence_by:
                 role.is_ordered = bool({*role.uses} - _names_in_destination(step))
             return
-        own = [s for s in earlier if s.url or s.files or earlier[s].follows_download]
+        own = [s for s in earlier if s.fetches or s.files or earlier[s].follows_download]
         role.follows_download = (
-            bool(feed.schedule and feed.steps[0].url and role.sources)
+            bool(feed.schedule and feed.steps[0].fetches and role.sources)
             and not (role.uses or by_clock or feed.uses_time)
             and all(w and {*w} <= {*own, step} for w in writers)
         )

@@ -45,7 +45,7 @@ class Roster:
         by_output: dict[str, tuple[list[Step], list[Record[Member]]]] = {}
         for feed in run.config.feeds.values():
             for step in feed.steps:
-                if step.url or run.config.is_ad_hoc:
+                if step.fetches or run.config.is_ad_hoc:
                     self._members[step] = Record(step.key, ROSTER, self._seen(step))
                 else:
                     by_output.setdefault(_output(step), ([], []))[0].append(step)
@@ -100,7 +100,8 @@ class Roster:
                 self._unclear[step] = _unclear(step)
                 continue
             self._ids.add(writer := unused(step.key, self._ids))
-            member = replace(seen[at], lane=self._lane(step, seen[at], steps))
+            since = self._run.ledger.next_commit() if step.sends and not step.is_repeatable else 0
+            member = replace(seen[at], lane=self._lane(step, seen[at], steps), since=since)
             self._members[step] = Record(writer, ROSTER, member)
         if any(step in self._unclear for step in steps):
             left = []
@@ -123,7 +124,12 @@ class Roster:
             definition = old.definition
         earlier = tuple(sorted({*old.earlier, old.definition} - {definition}))
         member = replace(
-            seen, definition=definition, original=old.original, earlier=earlier, lane=old.lane
+            seen,
+            definition=definition,
+            original=old.original,
+            earlier=earlier,
+            lane=old.lane,
+            since=old.since,
         )
         return Record(stored.target, ROSTER, member)
 

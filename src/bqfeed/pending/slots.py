@@ -156,14 +156,14 @@ class Slots:
     def state(self) -> str:
         """All that a slot's work depends on besides the downloads to come, if that is all."""
         run, roles, steps = self._run, self._scene.roles, self._feed.steps
-        paths = [step.path for step in steps if step.url and step.path]
+        paths = [step.path for step in steps if step.fetches == "file" and step.path]
         rest = steps[len(paths) :]
         if not paths or not all(
-            not step.uses and (step.url or roles[step].follows_download or step.files)
+            not step.uses and (step.fetches or roles[step].follows_download or step.files)
             for step in steps
         ):
             return ""
-        if any(s.url or (s.files and str(s.files) not in map(str, paths)) for s in rest):
+        if any(s.fetches or (s.files and str(s.files) not in map(str, paths)) for s in rest):
             return ""
         tables = (run.table(run.table_name(step.table, {})) for step in rest if step.table)
         blobs = [run.store.stat(fill_path(path, {})) for path in paths]

@@ -143,8 +143,10 @@ def _find(config: Config, feed_name: str, step_name: str) -> tuple[Feed, Step]:
             f'The feed {feed_name} has no step "{step_name}".', hint=suggest(step_name, steps)
         )
     chosen = [steps[step_name]] if step_name else feed.steps
-    if not (with_rows := [step for step in chosen if not step.url]):
-        raise ConfigError("A download has no rows to preview.", hint="Choose a step that has.")
+    if not (with_rows := [step for step in chosen if not step.link]):
+        raise ConfigError(
+            "A fetch or a sending has no rows to preview.", hint="Choose a step that has."
+        )
     return feed, min(
         with_rows, key=lambda step: (step.options.kind != "recipe", step.options.kind == "load")
     )

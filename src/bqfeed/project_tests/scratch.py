@@ -21,10 +21,10 @@ from bqfeed.sqltext.routines import with_libraries
 
 
 def _offline(config: Config) -> Config:
-    """With no downloads, whose files the test gives, and no alerts."""
+    """With no fetches, whose files the test gives, and nothing sent."""
     feeds = {}
     for name, feed in config.feeds.items():
-        if steps := [step for step in feed.steps if not step.url]:
+        if steps := [step for step in feed.steps if not step.link]:
             options = replace(feed.options, notify=(), expect="")
             feeds[name] = replace(feed, steps=steps, options=options)
     return replace(config, feeds=feeds, environment=Environment())

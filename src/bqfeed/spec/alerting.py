@@ -48,3 +48,9 @@ def _days(text: str) -> frozenset[int]:
             raise Error(f'"{word}" is not a day.', hint=hint)
         days.update(named)
     return frozenset(days)
+
+
+def is_mail_address(text: str) -> bool:
+    from bqfeed.connections.smtp import ADDRESS
+
+    return bool(ADDRESS.fullmatch(text))

@@ -131,6 +131,8 @@ class _Decoder:
                 return self._step(node, place)
             if wanted is Transform:
                 return self._transform(node, place)
+            if wanted is Any:
+                return self._document(node, place, label)
             if isinstance(wanted, type) and issubclass(wanted, Model):
                 return self._model(self._entries(node, place, label), wanted, place, label)
             if get_origin(wanted) is dict:
@@ -152,6 +154,17 @@ class _Decoder:
                 raise
             self._places.report(place, error.message, error.hint)
             return _INVALID
+
+    def _document(self, node: Node, place: Place, label: str) -> Any:
+        """What JSON could hold."""
+        if isinstance(node, MappingNode):
+            return self.value(node, dict[str, Any], place, label)
+        if isinstance(node, SequenceNode):
+            items = self.value(node, tuple[Any, ...], place, label)
+            return items if items is _INVALID else list(items)
+        if _tagged(node, "null"):
+            return None
+        return node.value if _tagged(node, "timestamp") else _typed(cast(ScalarNode, node))
 
     def _visit(self, node: Node, place: Place) -> None:
         self._places.marks.setdefault(place, (node.start_mark.line + 1, node.start_mark.column + 1))

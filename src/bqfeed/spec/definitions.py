@@ -14,7 +14,7 @@ _NO_PART = (
     *("name", "checks", "maximum_bytes_billed", "on_rewrite", "on_schema_change", "cluster_by"),
     *("batch_size", "secrets", "timeout", "headers", "max_file_size", "table", "to", "url"),
     *("from", "query", "query_file", "schema_file", "columns", "mode", "partition_by"),
-    *("allow_shrink", "max_bad_records", "files", "on_copy", "archive", "keep"),
+    *("allow_shrink", "max_bad_records", "files", "on_copy", "archive", "keep", "settle"),
 )
 
 
@@ -31,10 +31,14 @@ def bearing_options(step: Step) -> dict[str, object]:
 
 
 def definition_of(step: Step, constants: Values, functions: list[str], code: str) -> str:
+    options = step.options
+    # For these steps, keys that others leave out say what is fetched or where it is sent.
+    outside = [getattr(options, key, None) for key in ("table", "query", "to")] if step.link else []
     return fingerprint(
+        *([outside] if step.link and step.link.name else []),
         bearing_options(step),
         [plainly(sql) for sql in (step.sql, *functions)],
-        [step.url, step.source_table, *step.joined.values()],
+        [step.remote, step.source_table, *step.joined.values()],
         constants,
         _shape(ast.parse(code.removeprefix("\ufeff"))),
     )

@@ -15,6 +15,7 @@ def connect(feeds: list[Feed], config: Config, places: Places) -> list[Feed]:
     _assign_keys(feeds, config)
     _check_sharing(feeds, config, places)
     _check_archives(feeds, places)
+    _check_series(feeds, places)
     causes = {
         later.name: [first.name for first in feeds if sets_off(first, later, config)]
         for later in feeds
@@ -65,6 +66,8 @@ def _destination(step: Step, config: Config) -> str:
     tables = " ".join(str(qualified(table, config)) for table in step.tables)
     if step.path:
         return f"{step.options.kind} to {step.path}"
+    if step.sends:
+        return "send"
     if step.files:
         return f"load into {tables}"
     return f"query into {tables}" if step.table else f"script on {tables}"
@@ -92,6 +95,21 @@ def _check_sharing(feeds: list[Feed], config: Config, places: Places) -> None:
                 " or merge on the same keys."
             )
             places.report((*place, "table"), message, hint)
+
+
+def _check_series(feeds: list[Feed], places: Places) -> None:
+    """Two fetches would share one cursor."""
+    first: dict[str, Step] = {}
+    for feed in feeds:
+        for index, step in enumerate(feed.steps):
+            if (
+                step.fetches == "series"
+                and (other := first.setdefault(str(step.path), step)) is not step
+            ):
+                message = f"{other.location} lands {step.path} too."
+                places.report(
+                    ("feeds", feed.name, "steps", index, "to"), message, "Choose another folder."
+                )
 
 
 def _check_archives(feeds: list[Feed], places: Places) -> None:

@@ -1,10 +1,11 @@
 """What feeds.yaml may hold. The reference page and the JSON Schema are made from these classes."""
 
 import datetime as dt
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, field
 
+from bqfeed.connections.options import ConnectionOptions, Pages
 from bqfeed.options import Model, Names, doc
 from bqfeed.recipes.transform import Transform
 from bqfeed.spec import Mode
@@ -35,23 +36,56 @@ class Checks(Model, frozen=True, kw_only=True):
 
 class StepOptions(Model, frozen=True, kw_only=True):
     kind: ClassVar[str]
-    # Whether to do its work twice is as good as to do it once.
-    is_repeatable: ClassVar[bool] = True
 
     name: Annotated[str, doc("What results and messages call the step.")] = ""
 
 
+Timeout = Annotated[dt.timedelta, doc("How long the server may stay silent.")]
+
+
 class Fetch(StepOptions, frozen=True, kw_only=True):
-    """Downloads a file over HTTP or HTTPS."""
+    """Brings something from outside into files: a download, remote files, records or rows."""
 
     kind = "fetch"
 
-    url: Annotated[str, doc("The address. It may hold variables and `${SECRET}`.")]
-    to: Annotated[str, doc("The path to save it under.")]
+    connection: Annotated[str, doc("One of `connections`. A web address needs none.")] = ""
+    url: Annotated[str, doc("A web address. It may hold variables and `${SECRET}`.")] = ""
+    path: Annotated[str, doc("A pattern on SFTP or S3, or what follows an API's `url`.")] = ""
+    table: Annotated[str, doc("A database's `table` or `schema.table`.")] = ""
+    query: Annotated[str, doc("A query in the database's own SQL. Variables are `{name}`.")] = ""
+    to: Annotated[str, doc("A folder, ending in `/`. For a download, the file's own path.")]
     headers: Annotated[dict[str, str], doc("Request headers. They may hold `${SECRET}`.")] = {}
-    timeout: Annotated[dt.timedelta, doc("How long the server may stay silent.")] = dt.timedelta(
-        seconds=60
+    params: Annotated[
+        dict[str, str], doc("The request's parameters. They may hold variables.")
+    ] = {}
+    method: Annotated[Literal["GET", "POST"], doc("The request's method.")] = "GET"
+    body: Annotated[Any, doc("For POST: a mapping, which is sent as JSON, or text.")] = None
+    records: Annotated[str, doc("Where each page has its list, such as `result.items`.")] = ""
+    pages: Annotated[Pages | None, doc("How to ask for the next page.")] = None
+    cursor: Annotated[str, doc("A field or column that grows. Only rows that are new land.")] = ""
+    start: Annotated[str, doc("The cursor's least value.")] = ""
+    lookback: Annotated[
+        dt.timedelta | None, doc("How much is read again, for rows that were committed late.")
+    ] = None
+    settle: Annotated[dt.timedelta, doc("How long a file on SFTP must have been left alone.")] = (
+        dt.timedelta(seconds=2)
     )
+    timeout: Timeout = dt.timedelta(seconds=60)
+
+
+class Send(StepOptions, frozen=True, kw_only=True):
+    """Takes files outside, by SFTP, S3 or mail."""
+
+    kind = "send"
+
+    connection: Annotated[str, doc("One of `connections`.")]
+    source: Annotated[
+        str, doc("A path pattern. The default is the previous `export`, or the trigger's files.")
+    ] = field(default="", name="from")
+    to: Annotated[Names, doc("A folder there, or mail addresses.")]
+    subject: Annotated[str, doc("The mail's subject. The default is the file's name.")] = ""
+    text: Annotated[str, doc("The mail's text.")] = ""
+    timeout: Timeout = dt.timedelta(seconds=60)
 
 
 class Checked(StepOptions, frozen=True, kw_only=True):
@@ -222,7 +256,6 @@ class Python(Prepares, frozen=True, kw_only=True):
     """Passes rows through a Python function, an Arrow batch at a time."""
 
     kind = "python"
-    is_repeatable = False
 
     call: Annotated[str, doc("`module:function`, in the project's folder.")]
     batch_size: Annotated[int, doc("The most rows that one call gets.", ge=1)] = 10_000
@@ -242,11 +275,15 @@ class Export(Checked, frozen=True, kw_only=True):
         str, doc("What separates the fields of a CSV file.", min_length=1, max_length=1)
     ] = ""
     header: Annotated[bool, doc("Whether the first line names the columns.")] = True
+    encoding: Annotated[
+        str, doc("Of a CSV file, such as `windows-1252`. The default is UTF-8.")
+    ] = ""
+    bom: Annotated[bool, doc("Starts a CSV file with the mark by which Excel knows UTF-8.")] = False
     max_file_size: Annotated[Size | None, doc("When to start the next shard.")] = None
 
 
 STEP_KINDS: dict[str, type[StepOptions]] = {
-    model.kind: model for model in (Fetch, Load, Sql, Recipe, Python, Export)
+    model.kind: model for model in (Fetch, Load, Sql, Recipe, Python, Export, Send)
 }
 
 
@@ -275,7 +312,7 @@ class FeedOptions(Model, frozen=True, kw_only=True):
     ] = None
     notify: Annotated[
         Names,
-        doc("Webhooks that hear of failures, held files and silence. They may hold `${SECRET}`."),
+        doc("Webhooks and mail addresses that hear of failures, held files and silence."),
     ] = ()
     expect: Annotated[
         str,
@@ -300,6 +337,9 @@ class Environment(Model, frozen=True, kw_only=True):
     buckets: Annotated[dict[str, str], doc("First folders of paths that are kept elsewhere.")] = {}
     datasets: Annotated[dict[str, str], doc("Datasets that go by another name or project.")] = {}
     vars: Annotated[dict[str, Scalar], doc("Overrides the project's `vars`.")] = {}
+    connections: Annotated[
+        dict[str, ConnectionOptions], doc("Overrides keys of the project's `connections`.")
+    ] = {}
     polled_datasets: Annotated[
         Names,
         doc("Watched datasets whose audit logs may not be read. The sweep finds their tables."),
@@ -320,5 +360,8 @@ class Spec(Model, frozen=True, kw_only=True):
     dataset: Annotated[str, doc("The dataset of table names that give none.")] = "main"
     functions: Annotated[Names, doc("Patterns for files of CREATE FUNCTION statements.")] = ()
     vars: Annotated[dict[str, Scalar], doc("`{name}` in paths and `@name` in SQL.")] = {}
+    connections: Annotated[
+        dict[str, ConnectionOptions], doc("The places that `fetch` and `send` reach, by name.")
+    ] = {}
     environments: Annotated[dict[str, Environment], doc("`local` always exists.")] = {}
     feeds: Annotated[dict[str, FeedOptions], doc("The feeds, by name.")] = {}

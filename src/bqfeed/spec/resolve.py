@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from bqfeed.connections.options import ConnectionOptions
 from bqfeed.declared import parse_column, parse_partitioning, parse_schema
 from bqfeed.digest import fingerprint
 from bqfeed.errors import SYSTEM_HINTS, ConfigError, Error, suggest
@@ -14,7 +15,7 @@ from bqfeed.names import check_path, table_pattern
 from bqfeed.options import Place
 from bqfeed.patterns import Pattern, Secret, Variable, Wildcard
 from bqfeed.schema import find
-from bqfeed.spec import rules
+from bqfeed.spec import outside, rules
 from bqfeed.spec.decode import Places
 from bqfeed.spec.definitions import definition_of
 from bqfeed.spec.graph import connect, qualified
@@ -27,6 +28,7 @@ from bqfeed.spec.models import (
     Load,
     Python,
     Recipe,
+    Send,
     Spec,
     StepOptions,
     Writes,
@@ -72,6 +74,7 @@ def resolve(spec: Spec, folder: Path, env: str, places: Places) -> Config:
     resolver.report_all(("environments", config.env), shared)
     if not re.fullmatch(r"\w+", spec.dataset):
         places.report(("dataset",), "A dataset's name holds letters, digits and _ only.")
+    resolver.connections(spec.connections)
     for index, pattern in enumerate(spec.functions):
         resolver.functions(("functions", index), pattern)
     feeds = [resolver.feed(name, options) for name, options in spec.feeds.items()]
@@ -99,6 +102,22 @@ class _Resolver:
         for key, message, hint in problems:
             self._places.report((*place, key), message, hint)
 
+    def connections(self, given: dict[str, ConnectionOptions]) -> None:
+        config = self._config
+        own = config.environment.connections
+        for name in given | own:
+            place = (
+                ("connections", name)
+                if name in given
+                else ("environments", config.env, "connections", name)
+            )
+            with self.at(*place, "url"):
+                link = outside.link_of(
+                    name, given.get(name) or own[name], own.get(name), config.vars
+                )
+                config.links[name] = link
+                self.report_all(place, outside.of_link(link))
+
     def functions(self, place: Place, pattern: str) -> None:
         folder = self._config.folder
         with self.at(*place):
@@ -111,7 +130,7 @@ class _Resolver:
     def feed(self, name: str, options: FeedOptions) -> Feed:
         place = ("feeds", name)
         feed = Feed(options=options, name=name)
-        self.report_all(place, rules.of_feed(options))
+        self.report_all(place, rules.of_feed(options, self._config))
         for index, trigger in enumerate(options.trigger):
             at = (*place, "trigger", index)
             self.report_all(at, rules.of_trigger(trigger, alone=len(options.trigger) == 1))
@@ -142,34 +161,47 @@ class _Resolver:
         options, known = step.options, feed.variables
         step.location = self._places.locate(place)
         self.report_all(place, rules.of_step(options))
-        if isinstance(options, Fetch):
-            with self.at(*place, "url"):
-                step.url = self._url(options.url, known)
-        if isinstance(options, Fetch | Export):
+        asked = set[str]()
+        if isinstance(options, Fetch | Send):
+            # A connection that is at fault has been reported where it stands.
+            if (
+                options.connection in self._config.links
+                or ("connections", options.connection) not in self._places.marks
+            ):
+                with self.at(*place, "connection"):
+                    step.link = outside.link_for(options, self._config)
+        if isinstance(options, Fetch) and step.link:
+            asked = self._resolve_fetch(step, options, feed, place)
+        if isinstance(options, Send) and step.link:
+            asked = self._resolve_send(step, options, feed, place)
+        if isinstance(options, Export):
             with self.at(*place, "to"):
-                step.path = self._path(options.to, known, stars=isinstance(options, Export))
+                step.path = self._path(options.to, known, stars=1)
         if isinstance(options, Load):
             with self.at(*place, "from"):
                 self._resolve_files(step, options, feed)
             known = list(dict.fromkeys([*known, *(step.files.names if step.files else ())]))
-            self.report_all(place, rules.of_load_in_feed(options, step, feed, known))
-        elif source := getattr(options, "source", ""):
+            self.report_all(place, rules.of_load_in_feed(step, feed, known))
+        elif isinstance(options, Checked) and (source := getattr(options, "source", "")):
             with self.at(*place, "from"):
                 step.source_table = self._table(source, known)
         if isinstance(options, Writes):
             self._resolve_table(step, options, known, place)
         if isinstance(options, Checked):
             step.maximum_bytes_billed = options.maximum_bytes_billed
-        mentioned, code = self._resolve_sql(step, known, place), ""
+        mentioned, code = set(map(str.lower, asked)), ""
+        if isinstance(options, Checked):
+            mentioned |= self._resolve_sql(step, known, place)
         if isinstance(options, Recipe):
             mentioned |= self._resolve_recipe(step, options, known, place)
         if isinstance(options, Python):
+            step.is_repeatable = False
             with self.at(*place, "call"):
                 code, parameters = read_call(self._config.folder, options.call)
                 mentioned |= set(map(str.lower, parameters))
-        mentioned |= _names_in(step.url, step.files, step.source_table, *step.joined.values())
+        mentioned |= _names_in(step.sends, step.files, step.source_table, *step.joined.values())
         step.reads_by_trigger = any(name.lower() in mentioned for name in feed.variables)
-        mentioned |= _names_in(step.path, *step.tables)
+        mentioned |= _names_in(step.path, step.to, step.address, *step.tables)
         mentioned |= {name.lower() for name in getattr(options, "path_columns", ())}
         step.uses = tuple(name for name in feed.variables if name.lower() in mentioned)
         functions = self._functions_of(step)
@@ -186,6 +218,50 @@ class _Resolver:
         )
         if feed.tables and any(map(reads_clock, step.statements)):
             self._config.warnings.append(rules.clock_warning(step, feed))
+
+    def _resolve_fetch(self, step: Step, options: Fetch, feed: Feed, place: Place) -> set[str]:
+        """Returns the variables of its request."""
+        assert step.link
+        mistakes = list(outside.of_fetch(options, step.link))
+        self.report_all(place, iter(mistakes))
+        known = [*feed.variables, *["cursor"] * bool(options.cursor)]
+        with self.at(*place, "url" if options.url else "path"):
+            if options.url:
+                step.remote = self._url(options.url, known)
+            elif step.link.kind.lands == "files":
+                step.remote = self._name(options.path.removeprefix("./"), None, known, 0)
+            else:
+                step.remote = self._pattern(options.path, known, [])
+        for key, text in options.params.items():
+            self._check_text(text, known, (*place, "params", key))
+        used = outside.names_in(*outside.request_texts(options))
+        with self.at(*place, "to"):
+            to = self._path(options.to.removesuffix("/"), feed.variables)
+            if step.remote and not mistakes:
+                outside.place_landing(step, feed, to, used)
+                check_path(str(step.path))
+        return used
+
+    def _resolve_send(self, step: Step, options: Send, feed: Feed, place: Place) -> set[str]:
+        """Returns the variables of its words."""
+        assert step.link
+        self.report_all(place, outside.of_send(options, step.link))
+        step.is_repeatable = step.link.kind.sends == "folder"
+        words = {"subject": options.subject, "text": options.text, "to": " ".join(options.to)}
+        for key, text in words.items():
+            self._check_text(text, feed.variables, (*place, key))
+        if step.is_repeatable and options.to:
+            with self.at(*place, "to"):
+                step.to = self._name(options.to[0].removesuffix("/"), feed.variables, [], 0)
+        with self.at(*place, "from"):
+            step.sends = self._files_for(options, feed, Export)
+            step.address = outside.address_of(step).bind(self._config.vars) if step.sends else None
+        return outside.names_in(*words.values())
+
+    def _check_text(self, text: str, known: list[str], place: Place) -> None:
+        for name in sorted(outside.names_in(text) - {*known, *self._config.vars}):
+            hint = _variable_hint(name, [*known, *self._config.vars])
+            self._places.report(place, f"There is no variable {{{name}}} here.", hint)
 
     def _functions_of(self, step: Step) -> list[str]:
         """The text of the project's functions that it calls."""
@@ -233,17 +309,27 @@ class _Resolver:
             self._places.report(place, message, _variable_hint(name, usable))
         return names
 
-    def _resolve_files(self, step: Step, options: Load, feed: Feed) -> None:
-        fetched = [earlier for earlier in feed.steps if isinstance(earlier.options, Fetch)]
+    def _files_for(
+        self, options: Load | Send, feed: Feed, maker: type[StepOptions]
+    ) -> Pattern | None:
+        made = [earlier for earlier in feed.steps if isinstance(earlier.options, maker)]
         if options.source:
-            step.files = self._path(options.source, None, given=feed.variables)
-        elif fetched:
-            step.files = fetched[-1].path
-        elif len(feed.files) == 1:
-            step.files = feed.files[0]
-        else:
-            hint = "Give `from`, a `fetch` before it, or one `file` trigger."
-            raise Error("load does not know which files to read.", hint=hint)
+            return self._path(options.source, None, given=feed.variables)
+        if made:
+            return made[-1].path
+        if len(feed.files) == 1:
+            return feed.files[0]
+        hint = f"Give `from`, a step `{maker.kind}` before it, or one `file` trigger."
+        raise Error(f"{options.kind} does not know which files to read.", hint=hint)
+
+    def _resolve_files(self, step: Step, options: Load, feed: Feed) -> None:
+        step.files = self._files_for(options, feed, Fetch)
+        # Each file of a series is a whole delivery.
+        is_series = any(s.fetches == "series" and s.path is step.files for s in feed.steps)
+        if is_series and (options.mode == "replace" or options.snapshot) and not options.files:
+            step.options = (
+                replace(options, files="latest") if options.mode != "history" else options
+            )
         watched = [str(pattern) for pattern in (*feed.files, *feed.tables)]
         step.takes_trigger = not feed.tables and watched == [str(step.files)]
 
@@ -303,7 +389,9 @@ class _Resolver:
     def _name(self, text: str, known: list[str] | None, given: list[str], stars: int) -> Pattern:
         pattern = self._pattern(text, known, given)
         if any(isinstance(part, Secret) for part in pattern.parts):
-            raise Error("A secret may stand only in `url` and `headers`.", hint="Use `vars` here.")
+            raise Error(
+                "A secret may stand only in a connection or a request.", hint="Use `vars` here."
+            )
         wildcards = "".join(part.text for part in pattern.parts if isinstance(part, Wildcard))
         if known is not None and len(wildcards) > stars:
             raise Error(f'"{text}" may hold {"only one" if stars else "no"} *.')

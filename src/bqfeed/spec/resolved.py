@@ -1,14 +1,25 @@
 """A project as one environment sees it: variables filled, files read and patterns parsed."""
 
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
+from bqfeed.connections.kind import Connection
+from bqfeed.connections.options import ConnectionOptions
 from bqfeed.patterns import Pattern, Values
 from bqfeed.schema import Field, Partitioning
 from bqfeed.spec.models import Environment, FeedOptions, StepOptions
 
 SLOT_VARIABLES = ("run_date", "run_time")
+
+
+class Link(Struct, frozen=True):
+    """A connection, with no secret filled in. That of a bare web address has no name."""
+
+    name: str
+    kind: type[Connection]
+    options: ConnectionOptions
 
 
 class Step(Struct, kw_only=True, eq=False):
@@ -31,7 +42,17 @@ class Step(Struct, kw_only=True, eq=False):
     uses: tuple[str, ...] = ()
     # Whether what it reads, and not only where it writes, depends on them.
     reads_by_trigger: bool = False
-    url: Pattern | None = None
+    # Whether to do its work twice is as good as to do it once.
+    is_repeatable: bool = True
+    link: Link | None = None
+    # What a fetch lands: one file, a file for each remote one, or another for each delivery.
+    fetches: Literal["", "file", "files", "series"] = ""
+    # Its url or path outside, and the folder that it lands in.
+    remote: Pattern | None = None
+    to: Pattern | None = None
+    # The files that a send takes, and where they go.
+    sends: Pattern | None = None
+    address: Pattern | None = None
     # The files that a load reads, and whether they are its trigger's own.
     files: Pattern | None = None
     takes_trigger: bool = False
@@ -56,7 +77,12 @@ class Step(Struct, kw_only=True, eq=False):
     @property
     def destination(self) -> Pattern | None:
         """None for a script."""
-        return self.path or self.table
+        return self.path or self.table or self.address
+
+    def folder(self, values: Values) -> str:
+        """A fetch's, with its last slash."""
+        assert self.to
+        return str(self.to.bind(values))
 
 
 class Feed(Struct, kw_only=True):
@@ -77,7 +103,7 @@ class Feed(Struct, kw_only=True):
 
     @property
     def downloads(self) -> bool:
-        return any(step.url for step in self.steps)
+        return any(step.fetches for step in self.steps)
 
     @property
     def uses_time(self) -> bool:
@@ -108,6 +134,7 @@ class Config(Struct, kw_only=True):
     environment: Environment
     dataset: str
     vars: Values
+    links: dict[str, Link] = {}
     # The text of each file of functions, by its path.
     functions: dict[str, str] = {}
     # Each comes after those that can set it off.
@@ -115,3 +142,8 @@ class Config(Struct, kw_only=True):
     warnings: list[str] = []
     # Whether its one feed was made up for `bqfeed load`, and says nothing of feeds.yaml.
     is_ad_hoc: bool = False
+
+    @property
+    def mailer(self) -> Link | None:
+        """The connection that alerts go by."""
+        return next((link for link in self.links.values() if link.kind.sends == "addresses"), None)

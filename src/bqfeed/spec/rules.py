@@ -10,20 +10,19 @@ from bqfeed.formats import format_of
 from bqfeed.headers import key_of
 from bqfeed.names import check_path
 from bqfeed.patterns import Pattern, Wildcard
-from bqfeed.spec.alerting import parse_expect
+from bqfeed.spec.alerting import is_mail_address, parse_expect
 from bqfeed.spec.decode import options_of
 from bqfeed.spec.models import (
     Environment,
     Export,
     FeedOptions,
-    Fetch,
     Load,
     StepOptions,
     Trigger,
     Writes,
 )
 from bqfeed.spec.quantities import check_zone
-from bqfeed.spec.resolved import Feed, Step
+from bqfeed.spec.resolved import Config, Feed, Step
 from bqfeed.sqltext.words import names_in
 
 # The key to point at, what is wrong, and the remedy.
@@ -94,16 +93,20 @@ def of_shared_ledger(name: str, environments: Mapping[str, Environment]) -> Iter
             yield "", f"The environments {name} and {other_name} share one ledger.", hint
 
 
-def of_feed(feed: FeedOptions) -> Iterator[Mistake]:
+def of_feed(feed: FeedOptions, config: Config) -> Iterator[Mistake]:
     if not feed.steps:
         yield "steps", "A feed needs at least one step.", ""
     names = [step.name for step in feed.steps if step.name]
     if len(set(names)) < len(names):
         yield "steps", "Two steps of this feed have the same name.", ""
     for address in feed.notify:
-        if not re.fullmatch(r"(https?://[^\s/]|\$\{\w+\})\S*", address, re.IGNORECASE):
+        if is_mail_address(address):
+            if not config.mailer:
+                hint = "Add one under `connections`, with an smtp:// url."
+                yield "notify", f"No connection sends mail to {address}.", hint
+        elif not re.fullmatch(r"(https?://[^\s/]|\$\{\w+\})\S*", address, re.IGNORECASE):
             hint = "Keep the address in .env, and write notify: ${SLACK_WEBHOOK}."
-            yield "notify", "A webhook is an http:// or https:// address, or a ${SECRET}.", hint
+            yield "notify", "This is no mail address, https:// address or ${SECRET}.", hint
     if feed.expect:
         yield from _of_parsing("expect", parse_expect, feed.expect)
     if feed.batch_window and not any(trigger.file for trigger in feed.trigger):
@@ -152,16 +155,12 @@ def _of_parsing(key: str, parse: Callable[[str], object], text: str) -> Iterator
 
 def of_step(step: StepOptions) -> Iterator[Mistake]:
     options = options_of(type(step))
-    if "query" in options:
+    if "query_file" in options:
         sources = [key for key in ("from", "query", "query_file") if key in options]
         if sum(bool(getattr(step, options[key].name)) for key in sources) != 1:
             yield "", f"{step.kind} takes exactly one of {', '.join(sources)}.", ""
     if getattr(step, "delimiter", "") in ('"', "\r", "\n"):
         yield "delimiter", "A quote or a line break cannot separate fields.", ""
-    if isinstance(step, Fetch):
-        for header in step.headers:
-            if not re.fullmatch(r"[A-Za-z0-9_-]+", header):
-                yield "headers", f'"{header}" is not the name of a header.', ""
     if isinstance(step, Writes):
         yield from _of_writes(step)
     if isinstance(step, Load):
@@ -192,7 +191,7 @@ def _of_writes(step: Writes) -> Iterator[Mistake]:
     ):
         hint = "Its values become valid_from and valid_to."
         yield "mode", "mode history needs sequence_by.", hint
-    for key in ("sequence_by", "delete_when", "ignore_null_updates", "envelope"):
+    for key in ("delete_when", "ignore_null_updates", "envelope"):
         if step.snapshot and getattr(step, key, None):
             yield key, f"A snapshot is the whole table at one time, so it takes no {key}.", ""
     if step.keep is not None and not (step.partition_by and step.keep):
@@ -205,12 +204,16 @@ def _of_writes(step: Writes) -> Iterator[Mistake]:
         yield "cluster_by", "BigQuery clusters on at most four columns.", ""
 
 
-def _of_load(step: Load) -> Iterator[Mistake]:
+def _of_encoding(encoding: str) -> Iterator[Mistake]:
     try:
-        "".encode(codecs.lookup(step.encoding or "utf-8").name)
+        "".encode(codecs.lookup(encoding or "utf-8").name)
     except LookupError:
         hint = "Common ones are utf-8, utf-16, windows-1252 and shift_jis."
-        yield "encoding", f'There is no encoding "{step.encoding}".', hint
+        yield "encoding", f'There is no encoding "{encoding}".', hint
+
+
+def _of_load(step: Load) -> Iterator[Mistake]:
+    yield from _of_encoding(step.encoding)
     marks = [mark for mark in (step.delimiter, step.quote, step.escape) if mark]
     if len(set(marks)) < len(marks) or {step.quote, step.escape} & {*" \r\n"} or step.escape == '"':
         key = "escape" if step.escape else "quote"
@@ -240,12 +243,18 @@ def _of_load(step: Load) -> Iterator[Mistake]:
             yield key, f"An external table reads files as they are, so it takes no {key}.", ""
 
 
-def of_load_in_feed(options: Load, step: Step, feed: Feed, known: list[str]) -> Iterator[Mistake]:
+def of_load_in_feed(step: Step, feed: Feed, known: list[str]) -> Iterator[Mistake]:
+    options = step.options
+    assert isinstance(options, Load)
     for name in options.path_columns:
         if name not in known:
             yield "path_columns", f"There is no variable {{{name}}} here.", suggest(name, known)
     if options.archive:
         yield from _of_parsing("archive", _check_folder, options.archive)
+    fetch = next((s.options for s in feed.steps if s.fetches and s.path is step.files), None)
+    if getattr(fetch, "cursor", "") and (options.snapshot or "replace" in options.write_mode):
+        hint = "Use mode append, merge or history, with no `snapshot`; or remove `cursor`."
+        yield "mode", "A fetch with a cursor lands only the new rows, which replace nothing.", hint
     several = step.files and any(isinstance(part, Wildcard) for part in step.files.parts)
     after_marker = feed.files and not step.takes_trigger
     if options.mode == "replace" and several and not options.files and not after_marker:
@@ -268,8 +277,13 @@ def _of_export(step: Export) -> Iterator[Mistake]:
     except Error as error:
         yield "to", error.message, error.hint
         return
-    if step.delimiter and format.name != "csv":
-        yield "delimiter", "Only a CSV file has a delimiter.", ""
+    for key in ("delimiter", "encoding", "bom"):
+        if getattr(step, key) and format.name != "csv":
+            yield key, f"Only a CSV file has a {key}.", ""
+    if mistakes := list(_of_encoding(step.encoding)):
+        yield from mistakes
+    elif step.bom and not codecs.lookup(step.encoding or "utf-8").name.startswith("utf"):
+        yield "bom", f"{step.encoding} has no byte order mark.", ""
     if "*" in step.to.rpartition("/")[0]:
         yield "to", "The * stands for a shard's number, in the file's own name.", ""
     if sharded and format.name == "xlsx":

@@ -8,12 +8,13 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+
 from bqfeed.errors import Error
 from bqfeed.masking import keep_secret
-from bqfeed.patterns import Secret
 from bqfeed.spec.models import Fetch, Load, Python
 from bqfeed.spec.resolve import read_text
-from bqfeed.spec.resolved import Step
+from bqfeed.spec.resolved import Link, Step
 
 HASH_KEY = "BQFEED_HASH_KEY"
 _NAME = r"\$\{(\w+)\}"
@@ -23,11 +24,17 @@ def secrets_in(text: str) -> list[str]:
     return re.findall(_NAME, text)
 
 
+def link_secrets(link: Link) -> list[str]:
+    return secrets_in(msgspec.json.encode(link.options).decode())
+
+
 def secret_names(step: Step) -> list[str]:
     options = step.options
-    if isinstance(options, Fetch) and step.url:
-        in_url = [part.name for part in step.url.parts if isinstance(part, Secret)]
-        return in_url + secrets_in(" ".join(options.headers.values()))
+    if isinstance(options, Fetch) and step.link:
+        own = options.url, options.path, options.headers, options.params, options.body
+        return [*link_secrets(step.link), *secrets_in(msgspec.json.encode(own).decode())]
+    if step.link:
+        return link_secrets(step.link)
     if isinstance(options, Load) and options.hash:
         return [HASH_KEY]
     return list(options.secrets) if isinstance(options, Python) else []

@@ -6,7 +6,7 @@ from typing import Any
 
 from bqfeed.dialect import Dialect
 from bqfeed.digest import fingerprint
-from bqfeed.errors import Conflict, DataError, Error, OutOfMemory, TransientError
+from bqfeed.errors import DataError, Error, TransientError
 from bqfeed.functions import install_functions, with_functions
 from bqfeed.ledger.records import Facts, Part, Record
 from bqfeed.names import fill_table
@@ -45,6 +45,13 @@ class Job:
         self.fence = self.run.ledger.take_turn(self.fence)
 
     @property
+    def is_asked(self) -> bool:
+        """Whether a person wants it done again."""
+        request = self.plan.scene.request
+        is_forced = any(cause.is_forced for cause in self.plan.causes)
+        return is_forced or self.work.id in request.redone or self.work.id in request.retried
+
+    @property
     def occasion(self) -> str:
         """The same for every worker that takes up this job from the same state."""
         request = self.plan.scene.request
@@ -73,9 +80,6 @@ class Job:
 
 
 class Kind:
-    # Whether it has had its own tries by the time that it raises a transient failure.
-    tries_again = False
-
     def __init__(self, run: Run, step: Step) -> None:
         self.run, self.step = run, step
 
@@ -134,10 +138,8 @@ class Kind:
                     install_functions(run)
                 (self.retract if job.work.is_retracted else self.perform)(job)
         except Error as error:
-            # Other transient failures start the feed again.
-            if isinstance(error, Conflict | OutOfMemory) or (
-                isinstance(error, TransientError) and not self.tries_again
-            ):
+            # One that has not had its own tries starts the feed again.
+            if isinstance(error, TransientError) and not error.is_final:
                 raise
             self._fail(job, error)
 

@@ -18,7 +18,7 @@ from bqfeed.masking import masked
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.files import FilePlan
 from bqfeed.ports import FILE, Staged, Transaction
-from bqfeed.ranks import day_in, rank, time_in
+from bqfeed.ranks import day_in, moment_in, rank, time_in
 from bqfeed.reading.batch import Batch, File
 from bqfeed.reading.lake_folders import partition_values
 from bqfeed.reading.limits import Room
@@ -267,7 +267,7 @@ class _FileWriting:
             return None, False
         arrival = self._chosen[number][0]
         known = self._plan.share_of(self._target.name).loaded(arrival.path)
-        named = time_in(arrival.values) or day_in(arrival.rank)
+        named = moment_in(arrival.path) or time_in(arrival.values) or day_in(arrival.rank)
         # Files that come together keep the order of their names.
         came = max(each.blob.modified for each, _ in self._chosen[: number + 1]) + number / 1e6
         time = named or dt.datetime.fromtimestamp(came, dt.UTC)

@@ -1,0 +1,119 @@
+"""Takes an API through all of its pages, asking ahead for those that can be foreseen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import count, islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from bqfeed.connections.json_pages import Page
+from bqfeed.connections.kind import Ask
+from bqfeed.connections.options import Pages
+from bqfeed.errors import Error
+
+if TYPE_CHECKING:
+    import httpx
+
+_MOST_AHEAD, _MOST_BYTES_AHEAD = 16, 24 << 20
+
+
+class Answer(NamedTuple):
+    page: Page
+    # Where it came from, and the next address in its Link header.
+    url: httpx.URL
+    link: str
+
+
+# Asks for the first page; for the one with this value of a parameter; or for one at an address.
+Place = tuple[str, str | int] | str | None
+
+
+class Paging:
+    def __init__(
+        self, ask: Ask, get: Callable[[Place], Answer], shown: str, *, is_paced: bool
+    ) -> None:
+        self._ask, self._get, self._shown = ask, get, shown
+        self._pages = ask.options.pages or Pages()
+        self._most_ahead = 0 if is_paced else _MOST_AHEAD
+        self._pool = ThreadPoolExecutor(_MOST_AHEAD)
+        self._asked: dict[Place, Future[Answer]] = {}
+
+    def records(self) -> Iterator[list[Any]]:
+        pages = self._pages
+        walk = self._counted() if pages.number or pages.offset else self._linked()
+        try:
+            yield from islice(walk, pages.most)
+        finally:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _answer(self, place: Place) -> Answer:
+        def once() -> Answer:
+            try:
+                return self._asked.pop(place).result() if place in self._asked else self._get(place)
+            except Error:  # a server that is in trouble gets one request at a time
+                self._most_ahead = 0
+                self._forget()
+                raise
+
+        answer: Answer = self._ask.persist(once)
+        return answer
+
+    def _ask_ahead(self, places: list[Place], number: int) -> None:
+        for place in places[: self._pages.most and self._pages.most - number]:
+            if place not in self._asked:
+                self._asked[place] = self._pool.submit(partial(self._get, place))
+
+    def _forget(self) -> None:
+        while self._asked:
+            self._asked.popitem()[1].cancel()
+
+    def _counted(self) -> Iterator[list[Any]]:
+        name, at = self._pages.number or self._pages.offset, int(bool(self._pages.number))
+        last: list[Any] = []
+        for number in count(1):
+            page = self._answer((name, at)).page
+            if not (records := page.records(self._ask.options.records)):
+                return
+            if records == last:
+                hint = f'Check that the parameter is called "{name}".'
+                raise Error(f"{self._shown} gives the same page for another {name}.", hint=hint)
+            step = 1 if self._pages.number else len(records)
+            if self._pages.offset and len(records) != len(last):
+                self._forget()
+            # It grows with the pages so far, so that a short list is not asked for many times over.
+            ahead = min(number, self._most_ahead, _MOST_BYTES_AHEAD // len(page))
+            at, last = at + step, records
+            self._ask_ahead([(name, at + step * n) for n in range(ahead)], number)
+            yield records
+
+    def _linked(self) -> Iterator[list[Any]]:
+        place: Place = None
+        visited, last = set[Place](), list[Any]()
+        for number in count(1):
+            answer = self._answer(place)
+            onward = self._onward(answer, is_first=place is None)
+            if onward and onward not in visited:
+                self._ask_ahead([onward], number)
+            records = answer.page.records(self._ask.options.records)
+            if records and (records == last or onward in visited):
+                raise Error(f"The pages of {self._shown} go in a circle.", hint="Check `pages`.")
+            yield records
+            # Some APIs end with an empty page that names itself.
+            if not onward or onward in visited:
+                return
+            place, last = onward, records
+            visited.add(onward)
+
+    def _onward(self, answer: Answer, *, is_first: bool) -> Place:
+        pages, page = self._pages, answer.page
+        path = pages.token or pages.next
+        if pages.token and (token := page.value(path)):
+            return pages.param, token
+        if link := (pages.next and page.value(path)) or answer.link:
+            return str(answer.url.join(link))
+        is_named = bool(path) and page.has(path)
+        if is_first and not (is_named or pages.most == 1) and (doubt := page.doubt_of_more()):
+            raise doubt
+        return None
