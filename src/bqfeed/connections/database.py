@@ -5,9 +5,11 @@ from __future__ import annotations
 import datetime as dt
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 from bqfeed.connections.kind import Ask, Connection, ReadAgain
 from bqfeed.errors import Error, suggest
@@ -17,6 +19,7 @@ from bqfeed.templates import TOKEN, filled, variables_in
 if TYPE_CHECKING:
     import pyarrow as pa
 
+T = TypeVar("T")
 _SSL_MODES = ("disable", "prefer", "require", "verify-ca", "verify-full")
 _WORDS = re.compile(rf"""'(?:[^']|'')*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|{TOKEN}""", re.DOTALL)
 
@@ -39,7 +42,7 @@ class Database(Connection):
         """The columns of what stands after FROM."""
         raise NotImplementedError
 
-    def _read(self, select: str) -> Iterator[Sequence[pa.Array]]:
+    def _read(self, select: str) -> Generator[Sequence[pa.Array]]:
         """A few megabytes at a time, from one snapshot, in types that cast to the columns'."""
         raise NotImplementedError
 
@@ -76,7 +79,7 @@ class Database(Connection):
             cursor = self._name(ask.options.cursor)
             select += f" WHERE {cursor} >= {literal(self._instant(str(since)))} OR {cursor} IS NULL"
         yield pa.RecordBatch.from_pylist([], schema)
-        for arrays in self._read(select):
+        for arrays in _one_ahead(self._read(select)):
             typed = [_fitted(array, c.type) for array, c in zip(arrays, columns, strict=True)]
             if unfit := {c.name for c, array in zip(columns, typed, strict=True) if array is None}:
                 self._give_up_on(unfit, ask)
@@ -128,6 +131,15 @@ class Database(Connection):
 
     def _name(self, name: str) -> str:
         return self.quote + name.replace(self.quote, self.quote * 2) + self.quote
+
+
+def _one_ahead(batches: Generator[T]) -> Iterator[T]:
+    """So that the server does not wait while a batch is written."""
+    with closing(batches), ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 def _part_of_name(value: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +34,7 @@ class Mysql(Database):
             return text
         return str(dt.datetime.fromisoformat(text).astimezone(dt.UTC).replace(tzinfo=None))
 
-    def _read(self, select: str) -> Iterator[Sequence[pa.Array]]:
+    def _read(self, select: str) -> Generator[Sequence[pa.Array]]:
         import pyarrow as pa
 
         with self._executed(select) as cursor:

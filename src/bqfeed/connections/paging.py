@@ -16,7 +16,7 @@ from bqfeed.errors import Error
 if TYPE_CHECKING:
     import httpx
 
-_MOST_AHEAD, _MOST_BYTES_AHEAD = 16, 24 << 20
+_MOST_AHEAD, _MOST_BYTES_AHEAD = 24, 24 << 20
 
 
 class Answer(NamedTuple):
@@ -83,7 +83,7 @@ class Paging:
             if self._pages.offset and len(records) != len(last):
                 self._forget()
             # It grows with the pages so far, so that a short list is not asked for many times over.
-            ahead = min(number, self._most_ahead, _MOST_BYTES_AHEAD // len(page))
+            ahead = min(2 * number - 1, self._most_ahead, _MOST_BYTES_AHEAD // len(page))
             at, last = at + step, records
             self._ask_ahead([(name, at + step * n) for n in range(ahead)], number)
             yield records

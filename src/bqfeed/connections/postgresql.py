@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -49,6 +49,8 @@ class Postgresql(Database):
         if name not in _EXACT:
             type, sql = pa.string(), "{0}::text[]" if is_list else self.as_text
         elif name == "numeric":
+            # The server spells a number several times as quickly as the driver does.
+            sql = "{0}::text[]" if is_list else self.as_text
             modifier = int(own.metadata.get(b"POSTGRESQL:typmod", -1)) - 4
             type = (
                 decimal_type(modifier >> 16, modifier & 0xFFFF) if modifier > 0 else decimal_type()
@@ -58,7 +60,7 @@ class Postgresql(Database):
             sql = f"CASE WHEN array_ndims({{0}}) > 1 THEN '{{{{NULL}}}}' ELSE {sql} END"
         return Column(field.name, sql, pa.list_(type) if is_list else type)
 
-    def _read(self, select: str) -> Iterator[Sequence[pa.Array]]:
+    def _read(self, select: str) -> Generator[Sequence[pa.Array]]:
         import pyarrow as pa
 
         with self._statement(select) as statement:

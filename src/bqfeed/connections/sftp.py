@@ -191,6 +191,8 @@ class Sftp(Connection):
                     config=None,
                     x509_trusted_certs=None,
                     gss_host=None,
+                    # The library's first choice, ChaCha20, is several times as slow in it.
+                    encryption_algs="^aes256-gcm@openssh.com,aes128-gcm@openssh.com",
                     keepalive_interval=self.timeout / 3,
                     connect_timeout=self.timeout,
                 )

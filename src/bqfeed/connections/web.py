@@ -14,6 +14,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from http.cookiejar import CookieJar
 from typing import Any, NamedTuple
 
 import httpx
@@ -71,15 +72,27 @@ class Web:
         """`credentials` gives the headers for `home`. `shown` is what messages call that."""
         self._home, self._credentials, self.shown = home, credentials, shown
         self._timeout, self._pace = timeout, pace
-        self._client = httpx.Client(
-            timeout=timeout,
-            headers={"User-Agent": "bqfeed"},
-            verify=tls or True,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
-        )
+        self._tls, self._jar = tls, CookieJar()
+        self._clients: dict[tuple[int, str], httpx.Client] = {}
+
+    def _client(self, scheme: str) -> httpx.Client:
+        """One for each thread, since a shared one looks at all its connections at each request."""
+        if (key := (threading.get_ident(), scheme)) not in self._clients:
+            # To load the authorities takes as long as many requests.
+            if scheme == "https" and not self._tls:
+                self._tls = httpx.create_ssl_context()
+            tls = self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            self._clients[key] = httpx.Client(
+                timeout=self._timeout,
+                headers={"User-Agent": "bqfeed"},
+                verify=tls,
+                cookies=self._jar,
+            )
+        return self._clients[key]
 
     def close(self) -> None:
-        self._client.close()
+        for client in list(self._clients.values()):
+            client.close()
 
     def is_home(self, url: httpx.URL) -> bool:
         return (url.host, url.port) == (self._home.host, self._home.port)
@@ -112,10 +125,9 @@ class Web:
             raise Error(f"{self.shown} asks for the request's body to be sent to {url.host}.")
         if self._pace:
             self._pace.wait()
-        built = self._client.build_request(
-            request.method, url, headers=headers, content=request.body
-        )
-        return self._client.send(built, stream=True)
+        client = self._client(url.scheme)
+        built = client.build_request(request.method, url, headers=headers, content=request.body)
+        return client.send(built, stream=True)
 
     def _check(self, response: httpx.Response) -> None:
         status = response.status_code

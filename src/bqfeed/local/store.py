@@ -5,11 +5,11 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import xxhash
 
@@ -17,6 +17,7 @@ from bqfeed.errors import Conflict, DataError
 from bqfeed.local.open_files import is_open_for_writing
 from bqfeed.ports import DRAFTS, Blob, draft_path
 
+T = TypeVar("T")
 _CHUNK = 128 << 10
 _ABANDONED_AFTER = 24 * 3600
 # A file that has gone, or a link that is broken or goes in a circle.
@@ -100,19 +101,28 @@ class FolderStore:
         return bool(is_open_for_writing(bytes(self.on_disk(blob.path))))
 
     def put(self, path: str, chunks: Iterable[bytes]) -> Blob:
-        draft, checksum = self._draft(), xxhash.xxh3_128()
+        draft, checksum, size = self._draft(), xxhash.xxh3_128(), 0
         try:
-            with draft.open("wb") as file:
+            with _in_its_folder(draft, lambda: draft.open("wb")) as file:
                 for chunk in chunks:
                     checksum.update(chunk)
-                    file.write(chunk)
-            earlier = self.stat(path)
-            same_size = earlier and earlier.size == draft.stat().st_size
-            if earlier and same_size and self.digest(earlier) == checksum.hexdigest():
-                return earlier
-            return self._publish(draft, path)
-        finally:
+                    size += file.write(chunk)
+                earlier = self.stat(path)
+                if not (
+                    earlier
+                    and earlier.size == size
+                    and self.digest(earlier) == checksum.hexdigest()
+                ):
+                    earlier = None
+                    file.flush()
+                    os.fsync(file.fileno())
+            if not earlier:
+                return self._rename(draft, path)
+            draft.unlink()
+            return earlier
+        except BaseException:
             draft.unlink(missing_ok=True)
+            raise
 
     def join(self, path: str, parts: Sequence[Blob]) -> Blob:
         first = self.on_disk(parts[0].path)
@@ -121,7 +131,9 @@ class FolderStore:
                 with self.open(part) as file:
                     shutil.copyfileobj(file, whole)
                 self.delete(part.path)
-        return self._publish(first, path)
+            whole.flush()
+            os.fsync(whole.fileno())
+        return self._rename(first, path)
 
     def move(self, blob: Blob, path: str) -> None:
         if self.stat(blob.path) != blob:
@@ -136,7 +148,6 @@ class FolderStore:
 
     def _draft(self) -> Path:
         """A name where no reader looks, so that a crash leaves nothing among the user's files."""
-        self.on_disk(DRAFTS).mkdir(parents=True, exist_ok=True)
         if self._tidied_at < (long_ago := time.time() - _ABANDONED_AFTER):
             self._tidied_at = time.time()
             for blob in self.list(DRAFTS):
@@ -144,16 +155,10 @@ class FolderStore:
                     self.delete(blob.path)
         return self.on_disk(draft_path())
 
-    def _publish(self, draft: Path, path: str) -> Blob:
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        return self._rename(draft, path)
-
     def _rename(self, draft: Path, path: str) -> Blob:
         target = self.on_disk(path)
-        target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.replace(target)
+            _in_its_folder(target, partial(draft.replace, target))
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
@@ -165,6 +170,14 @@ class FolderStore:
             finally:
                 beside.unlink(missing_ok=True)
         return _blob(path, target.stat())
+
+
+def _in_its_folder(path: Path, make: Callable[[], T]) -> T:
+    try:
+        return make()
+    except FileNotFoundError:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return make()
 
 
 def _blob(path: str, facts: os.stat_result) -> Blob:

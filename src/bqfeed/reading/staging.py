@@ -38,6 +38,8 @@ class Stager:
         self._destination = destination
         self._fills, self._hash_key = fills, hash_key
         self._survey = Survey(batch)
+        # Whether the rows get their lines' numbers, which only the changes of one key need.
+        self.keeps_order = batch.options.is_keyed and not fills
         self._in_hand: Scan | None = None
         self._bytes_done = self._suspicions = 0
 
@@ -134,7 +136,7 @@ class Stager:
         batch, warehouse, entries = self._batch, self._batch.warehouse, self._batch.readable
         own = (*(Field(name, "STRING") for name in entries[0].marks), Field(FILE, "INT64"))
         fields = (*map(carried, plan.staged), *own)
-        notations, is_keyed = notations_for(batch.options), batch.options.is_keyed
+        notations, ordered = notations_for(batch.options), self.keeps_order
         embedded = batch.scans([entry for entry in entries if not entry.raw], plan.readings)
         self._bytes_done = 0
 
@@ -154,7 +156,7 @@ class Stager:
             self._in_hand = scan
             # At first, a value with spaces around it may fail where it could have been read.
             strict = () if self._suspicions else _strict_columns(first, plan)
-            for rows in scan.selects(strict=strict, compact=is_keyed and embedded == [scan]):
+            for rows in scan.selects(strict=strict, compact=ordered and embedded == [scan]):
                 yield f"SELECT {columns} FROM ({rows}) AS raw_rows"
             self._bytes_done += scan.size
 
@@ -163,7 +165,7 @@ class Stager:
             queries = chain.from_iterable(map(selects, embedded))
             size = sum(entry.source.contents.room_taken for entry in entries if not entry.raw)
             parts.append(
-                warehouse.stage(queries, fields, fills=self._fills, ordered=is_keyed, size=size)
+                warehouse.stage(queries, fields, fills=self._fills, ordered=ordered, size=size)
             )
         direct = batch.scans([entry for entry in entries if entry.raw])
         for scans in _in_queries([(scan, next(selects(scan))) for scan in direct]):

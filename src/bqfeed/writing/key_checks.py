@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 def tied_files(target: Target, change: Change, warehouse: Warehouse) -> list[tuple[int, str]]:
     """Files with different changes that only their lines could order, each with such a key."""
-    if change.staged.at_hand is not None and not _repeats_a_key(target, change, warehouse):
+    if change.has_distinct_keys:
+        return []
+    if change.staged.at_hand is not None and not repeats_a_key(target, change, warehouse):
         return []
     dialect = warehouse.dialect
     keyed = Keyed(target, change, dialect)
@@ -37,7 +39,7 @@ def tied_files(target: Target, change: Change, warehouse: Warehouse) -> list[tup
     return found
 
 
-def _repeats_a_key(target: Target, change: Change, warehouse: Warehouse) -> bool:
+def repeats_a_key(target: Target, change: Change, warehouse: Warehouse) -> bool:
     keys = [field for field in change.plan.staged if key_of(field.name) in target.keys]
     types = {field.type_text for field in keys}
     with nearest(change.staged, warehouse, types=types) as (dialect, rows, select):

@@ -34,6 +34,7 @@ from bqfeed.steps.load.rejects import add_rejects, clear_rejects
 from bqfeed.steps.load.rewrites import Treatment
 from bqfeed.writing import erased
 from bqfeed.writing.edits import Edits
+from bqfeed.writing.key_checks import repeats_a_key
 from bqfeed.writing.memory import remember
 from bqfeed.writing.modes.mode import Change, Earlier, Mode, Span, Vacancy
 from bqfeed.writing.query_rows import no_rows
@@ -41,6 +42,9 @@ from bqfeed.writing.sources import Origin
 from bqfeed.writing.target import Target
 from bqfeed.writing.watches import Audience
 from bqfeed.writing.write import editing, write
+
+# A smaller batch gains too little, for the risk that it must be read again in its order.
+_WORTH_A_SECOND_READING = 8 << 20
 
 
 class Loaded(Struct):
@@ -116,6 +120,12 @@ class _FileWriting:
         stack.callback(self._batch.close)
         self._stack = stack
         is_all = target.mode.overwrites or (target.mode.accumulates and not target.table)
+        if target.mode.is_keyed or target.options.snapshot:
+            # The rows can be the table as they are, unless a key comes twice.
+            size = sum(arrival.blob.size for arrival, _ in chosen)
+            has_deletes = target.options.delete_when or target.options.envelope
+            is_all |= target.mode.takes_distinct_keys and not (target.table or has_deletes)
+            is_all &= size >= _WORTH_A_SECOND_READING
         is_all &= not target.memory.has_erased
         key, mark = (
             hash_key(run, target) if target.hashed and chosen else ("", order.memory.hash_key)
@@ -205,6 +215,11 @@ class _FileWriting:
         while batch.entries:
             result = self._stager.stage()
             change = self._change(*result) if result else None
+            if change and self._options.is_keyed and not self._stager.keeps_order:
+                if repeats_a_key(target, change, run.warehouse):
+                    self._stager.keeps_order = True
+                    continue
+                change.has_distinct_keys = True
             if not batch.are_sound() or guards.object_to(change, may_shrink=self._order.may_shrink):
                 continue
             # With no rows, a new table's keys and partitions would have no types to go by.

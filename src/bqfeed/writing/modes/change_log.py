@@ -36,6 +36,7 @@ _NTH = "_bqfeed_nth"
 
 class _ChangeLog(Merge):
     keeps_log = True
+    takes_distinct_keys = False
 
     def _touches_other_keys(self) -> bool:
         return bool(self.change.earlier or self.change.withdrawn)

@@ -34,7 +34,7 @@ _WORTH_PRUNING = 100 << 20
 
 class Merge(Mode):
     words = "Merges the changes in {} into"
-    is_keyed = True
+    is_keyed = takes_distinct_keys = True
     side = "order"
 
     def __init__(self, target: Target, change: Change, warehouse: Warehouse) -> None:
@@ -229,7 +229,10 @@ class Merge(Mode):
         keyed = self._keyed
         if self.change.earlier and self._target.side and not self._target.step.files:
             self._take_back(edits, table, side)
-        order = [*keyed.sequence, RANK]
+        if self.change.has_distinct_keys and not self._target.table:
+            if not self._tells_its_order(table):
+                self._note_order(edits, side, keyed.changes)
+            return edits.fill(table, self.change.staged)
         # Files are numbered in the order of their ranks, and numbers sort quicker.
         newest_first = ", ".join(f"{name} DESC" for name in (*keyed.sequence, FILE, LINE))
         line = LINE if self.change.staged.order else ""
@@ -250,12 +253,14 @@ class Merge(Mode):
         edits.insert(table, self._shared(table), f"{won} WHERE NOT {IS_DELETE}")
         if self._target.side:
             self._delete(edits, side, won)
-        kept = {name: name for name in (*keyed.keys, *order, LINE, IS_DELETE)}
-        kept[COMMIT] = str(self.change.commit)
+        return self._note_order(
+            edits, side, f"{won} WHERE {IS_DELETE if self._tells_its_order(table) else 'TRUE'}"
+        )
+
+    def _note_order(self, edits: Edits, side: Table, changes: str) -> None:
+        names = (*self._keyed.keys, *self._keyed.sequence, RANK, LINE, IS_DELETE)
         edits.insert(
-            side,
-            kept,
-            f"{won} WHERE {IS_DELETE if self._tells_its_order(table) else 'TRUE'}",
+            side, {name: name for name in names} | {COMMIT: str(self.change.commit)}, changes
         )
 
     def _rivals(self, table: Table, side: Table) -> list[tuple[Table, str]]:

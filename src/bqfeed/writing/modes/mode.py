@@ -105,6 +105,8 @@ class Change(Struct):
     revised: Sequence[Earlier] = ()
     # The ranks of stored files that are to lose from now on.
     demoted: set[str] = set()
+    # Whether it has been found that no key comes twice.
+    has_distinct_keys: bool = False
 
     def name_of(self, key: str, option: str) -> str:
         for field in self.plan.fields:
@@ -122,6 +124,8 @@ class Mode:
     # A write leaves nothing of the one before; or the same write, twice, doubles its rows.
     overwrites: ClassVar[bool] = False
     accumulates: ClassVar[bool] = False
+    # A first write whose keys are distinct makes the table just those rows.
+    takes_distinct_keys: ClassVar[bool] = False
     # Files are written a whole delivery at a time; or stay where they are, and are one table.
     takes_deliveries: ClassVar[bool] = False
     reads_in_place: ClassVar[bool] = False

@@ -23,16 +23,22 @@ if TYPE_CHECKING:
 
 _TIME, _COUNT = "_bqfeed_time", "_bqfeed_count"
 _FROM, _TO = "_bqfeed_from", "_bqfeed_to"
-_LATEST_LINE = f"{FILE} DESC, {LINE} DESC"
+
+
+def _latest_first(keyed: Keyed) -> str:
+    """Of the rows that one delivery has for a key."""
+    return ", ".join(f"{name} DESC" for name in (*keyed.sequence, FILE, LINE))
 
 
 class SnapshotMerge(Replace):
     words = "Makes the keys of {} all of"
 
     def run(self, edits: Edits, table: Table, side: Table | None) -> None:
-        keyed = Keyed(self._target, self.change, self._dialect)
-        rows = self._dialect.first_of_each(keyed.changes, keyed.groups, _LATEST_LINE)
-        edits.fill(table, replace(self.change.staged, sql=f"({rows})"))
+        keyed, staged = Keyed(self._target, self.change, self._dialect), self.change.staged
+        rows = self._dialect.first_of_each(keyed.changes, keyed.groups, _latest_first(keyed))
+        edits.fill(
+            table, staged if self.change.has_distinct_keys else replace(staged, sql=f"({rows})")
+        )
 
 
 class Shot(NamedTuple):
@@ -129,7 +135,7 @@ class SnapshotHistory(Mode):
         ]
         columns, pieces = ", ".join(names), []
         if new:
-            rows = dialect.first_of_each(keyed.changes, [*keyed.groups, RANK], _LATEST_LINE)
+            rows = dialect.first_of_each(keyed.changes, [*keyed.groups, RANK], _latest_first(keyed))
             periods = " UNION ALL ".join(
                 f"SELECT {dialect.text(s.rank)} AS {RANK}, {self._literal(s.time)} AS {_FROM},"
                 f" {self._literal(ends[s.time])} AS {_TO}"
