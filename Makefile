@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test test-cloud lint docs bench lock
+.PHONY: demo test test-cloud test-servers lint docs bench lock
 
 demo: $(READY)
 	rm -rf build/demo
@@ -13,6 +13,10 @@ test: $(READY)
 
 test-cloud: $(READY)
 	$(BIN)/pytest --cloud --numprocesses auto --maxprocesses 4 --quiet
+
+test-servers: $(READY)
+	$(BIN)/pytest --servers --numprocesses auto --maxprocesses 4 --quiet tests/connections
+	$(BIN)/pytest --servers --cloud --numprocesses auto --maxprocesses 4 --quiet tests/connections
 
 bench: $(READY)
 	$(BIN)/python -m compileall -q src

@@ -1,7 +1,7 @@
 """`pytest` runs the suite on the local back end, and `pytest --cloud` on Google Cloud's emulators.
 
 A test that takes `site` runs on both. One that takes `local` runs only without --cloud, and one
-that takes `cloud` or `emulators` only with it.
+that takes `cloud` or `emulators` only with it. Those that take `servers` run only with --servers.
 """
 
 import os
@@ -33,11 +33,14 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--cloud", action="store_true", help="run on BigQuery and Cloud Storage")
+    parser.addoption("--servers", action="store_true", help="run on SFTP, S3 and databases")
 
 
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         names = set(item.fixturenames)
+        if ("servers" in names) != config.getoption("servers"):
+            return False
         if not config.getoption("cloud"):
             return not names & {"cloud", "emulators"}
         return bool(names & {"site", "cloud"}) if "emulators" not in names else not IS_REAL

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 class Server:
     """Calls `answer(request)` for each request. `request.send(status, body, headers)` replies."""
 
-    def __init__(self, host="127.0.0.1"):
+    def __init__(self, host="127.0.0.1", tls=None):
         owner = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -31,7 +31,9 @@ class Server:
 
         self._server = ThreadingHTTPServer((host, 0), Handler)
         self._server.handle_error = lambda *_: None  # a client that hangs up is part of some tests
-        self.url = f"http://{host}:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://{host}:{self._server.server_port}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -43,8 +45,8 @@ class Server:
 
 
 class Web(Server):
-    def __init__(self, host="127.0.0.1"):
-        super().__init__(host)
+    def __init__(self, host="127.0.0.1", tls=None):
+        super().__init__(host, tls)
         self.requests = []
         self._answers = {}
 

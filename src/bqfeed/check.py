@@ -3,10 +3,11 @@
 from msgspec import Struct
 
 from bqfeed.errors import QueryError
-from bqfeed.patterns import Value, Values
+from bqfeed.patterns import Values
+from bqfeed.reach import made_up, try_connections
 from bqfeed.report import Problem, StepResult
 from bqfeed.run import Run
-from bqfeed.spec.resolved import SLOT_VARIABLES, Feed, Step
+from bqfeed.spec.resolved import Step
 from bqfeed.status import FeedStatus, status
 from bqfeed.steps import kind_of
 
@@ -14,10 +15,12 @@ from bqfeed.steps import kind_of
 class Check(Struct):
     feeds: list[FeedStatus]
     warnings: list[str]
-    # Queries that the warehouse rejects.
+    # Queries that the warehouse rejects, and connections that fail.
     problems: list[Problem]
     # In a cloud environment: whether what is deployed is behind the project.
     deployment: str = ""
+    # The connections that work.
+    reached: list[str] = []
 
 
 def check(run: Run) -> Check:
@@ -27,10 +30,22 @@ def check(run: Run) -> Check:
         for step in (step for step in feed.steps if step.sql or step.source_table):
             pending = [result for result in found.pending if result.step == step.name]
             for result in pending:
-                _estimate(run, step, _made_up(run, feed) | dict(result.parameters), result, report)
+                _estimate(
+                    run, step, made_up(feed, run.now) | dict(result.parameters), result, report
+                )
             # With nothing pending, the query is still tested, if its variables have types.
             if not (pending or (feed.each and step.uses)):
-                _estimate(run, step, _made_up(run, feed), None, report)
+                _estimate(run, step, made_up(feed, run.now), None, report)
+    run.pause()
+    reaches = list(try_connections(run.config))
+    for reach in reaches:
+        if reach.error and reach.is_tried:
+            report.problems.append(Problem.of(reach.error, reach.location))
+        elif reach.error:
+            report.warnings.append(
+                f"The connection {reach.connection} was not tried. {reach.error}"
+            )
+    report.reached = sorted(run.config.links.keys() - {r.connection for r in reaches if r.error})
     return report
 
 
@@ -41,16 +56,6 @@ def price(run: Run, work: list[StepResult]) -> None:
         for step in feed.steps:
             if step.name == result.step and (step.sql or step.source_table):
                 _estimate(run, step, result.parameters, result, Check([], [], []))
-
-
-def _made_up(run: Run, feed: Feed) -> dict[str, Value]:
-    if not feed.is_watching:
-        return dict(zip(SLOT_VARIABLES, (run.now.date(), run.now), strict=True))
-    values: dict[str, Value] = {}
-    for variable in (v for pattern in (*feed.files, *feed.tables) for v in pattern.variables):
-        moment = run.now.replace(tzinfo=None) if "%H" in variable.format else run.now.date()
-        values[variable.name] = moment if variable.format else "0"
-    return values
 
 
 def _estimate(

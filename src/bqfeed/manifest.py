@@ -59,6 +59,7 @@ def manifest_of(config: Config) -> dict[str, str]:
         if (config.folder / "requirements.txt").exists():
             texts["requirements.txt"] = read_text(config.folder, "requirements.txt")
     parts |= {path: fingerprint(text.splitlines()) for path, text in texts.items()}
+    parts |= {f"the connection {n}": fingerprint(link.options) for n, link in config.links.items()}
     parts |= feed_prints(config)
     return dict(sorted(parts.items()))
 

@@ -22,13 +22,12 @@ from bqfeed.manifest import deployment_state
 from bqfeed.mending import choosing
 from bqfeed.path_check import PathCheck, check_path
 from bqfeed.ports import Rows
-from bqfeed.quick_load import prepare
 from bqfeed.report import Observer, Report, StepResult
 from bqfeed.result import Result
 from bqfeed.run import Request, Run
 from bqfeed.runner import Runner
 from bqfeed.schema import TableName
-from bqfeed.spec import read_config
+from bqfeed.spec import FILE, read_config
 from bqfeed.spec.resolved import Config
 from bqfeed.spec.secrets import Secrets, secret_names
 from bqfeed.status import FeedStatus, status
@@ -152,22 +151,51 @@ class Project:
             )
 
     def load(
-        self, source: str, table: str, *, save: str = "", schedule: str = "", **options: Any
+        self,
+        source: str,
+        table: str,
+        *,
+        save: str = "",
+        schedule: str = "",
+        every: str = "",
+        **options: Any,
     ) -> Report:
-        """Load a file, a pattern or a URL with no YAML. `options` are those of a `load` step.
+        """Load a file, a pattern or an address with no YAML.
 
-        `save` also adds it to feeds.yaml under that name, on a `schedule` if one is given.
+        `options` are keys of a `load` step or, for an address, of its `fetch` and connection.
+        Once it has worked, `save` adds it to feeds.yaml under that name, with a `schedule` in cron
+        or one in words, such as `every="day 06:00"`.
         """
+        from bqfeed.quick_load import prepare
+        from bqfeed.spec.schedules import trigger_for
+
+        if schedule and every:
+            raise ConfigError("Give --every or --schedule, and not both.")
+        trigger = trigger_for(every) if every else {"schedule": schedule} if schedule else {}
         with reporting_system_errors():
-            config, name = prepare(self.config, self.store, source, table, options, save, schedule)
-        if save:
-            self.config = config
+            config, name, text = prepare(
+                self.config, self.store, source, table, options, save, trigger
+            )
         with self.working() as run:
             # The records of the project's own feeds are needed for that.
             Runner(run, Request()).upgrade()
             names = frozenset([name])
             with self.working(config) as own:
-                return answer(own, Request(feeds=names, named=names))
+                # Or what an earlier try has downloaded would be taken for this one's.
+                is_forced = config.feeds[name].steps[0].fetches in ("file", "series")
+                report = answer(own, Request(feeds=names, named=names, is_forced=is_forced))
+        if save and report.ok:
+            self.rewrite(text)
+        return report
+
+    def rewrite(self, text: str) -> None:
+        """Make this the text of feeds.yaml, if it is a valid one."""
+        from bqfeed.local.store import FolderStore
+
+        config = read_config(self.folder, self.config.env, text)
+        with reporting_system_errors(FILE):
+            FolderStore(self.folder).put(FILE, [text.encode()])
+        self.config = config
 
     def query(self, sql: str, /, **parameters: Any) -> Result:
         """Run GoogleSQL: a query, or a script, whose rows are its last statement's."""

@@ -87,7 +87,8 @@ def test_status_exits_1_while_overdue_and_counts_data_from_before_expect_was_add
         ("expect", "by 25:00 daily", "not a time of day"),
         ("expect", "by 09:00 someday", "not a day"),
         ("expect", "by 09:00 daily ../Mars", "not a time zone"),
-        ("notify", "team@example.com", "A webhook is"),
+        ("notify", "team@example.com", "No connection sends mail"),
+        ("notify", "team", "no mail address"),
     ],
 )
 def test_mistakes_are_named_with_their_place(local, key, value, words):

@@ -2,9 +2,10 @@
 
 import argparse
 import datetime as dt
-from typing import Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from bqfeed.cli.arguments import parser
+from bqfeed.connections import options as connections
 from bqfeed.spec import models
 from bqfeed.spec.decode import options_of, unwrap
 from bqfeed.spec.json_schema import description_of
@@ -16,7 +17,7 @@ item may be written without its brackets. A size is like `500MB` or `2GiB`, and 
 `30s` or `5m`. [Recipes](recipes.md) lists the transforms.
 """
 WORDS = {str: "text", int: "number", bool: "`true`, `false`", dt.timedelta: "duration"}
-WORDS |= {models.Size: "size", models.Scalar: "value"}
+WORDS |= {models.Size: "size", models.Scalar: "value", Any: "mapping or text"}
 
 
 def kind_of(annotation):
@@ -93,10 +94,13 @@ def page():
         "## feeds.yaml\n",
         keys("Top level", models.Spec),
         keys("Environment", models.Environment),
+        keys("Connection", connections.ConnectionOptions),
+        keys("OAuth", connections.OAuth),
         keys("Feed", models.FeedOptions),
         keys("Trigger", models.Trigger),
         "## Steps\n",
         *(step(kind, model) for kind, model in models.STEP_KINDS.items()),
+        keys("Pages", connections.Pages),
         keys("Write keys", models.Writes),
         keys("Checks", models.Checks),
         *commands(),

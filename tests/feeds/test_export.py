@@ -173,3 +173,24 @@ def test_a_file_name_cannot_choose_the_folder(local):
     )
     assert "not a path inside" in local.refuse("in/x...csv", "")
     assert not (local.folder / "a.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "content"),
+    [
+        ({"bom": True}, "\ufeffname\nZoë\n".encode()),
+        ({"encoding": "windows-1252"}, b"name\nZo\xeb\n"),
+        ({"encoding": "utf-16"}, "\ufeffname\nZoë\n".encode("utf-16-le")),
+    ],
+)
+def test_an_export_for_excel(site, options, content):
+    def define(name):
+        export = {"query": f"SELECT '{name}' AS name", "to": "out/a.csv", **options}
+        site.define({"f": {"steps": [{"export": export}]}})
+
+    define("Zoë")
+    site.run("f")
+    if options.get("encoding") == "windows-1252":
+        define("Łódź")
+        assert 'no "Ł", which is in row 2' in site.trouble("f")
+    assert site.files("out") == {"out/a.csv": content}

@@ -130,7 +130,7 @@ def test_a_full_disk_under_the_export_folder_alone(local, monkeypatch):
 def test_a_full_disk_leaves_no_half_of_a_project(local):
     local.land("a.csv", CSV)
     before = (local.folder / "feeds.yaml").read_text()
-    ends(start(local, "load", "a.csv", "t", "--save", "x", room=50), 1, "feeds.yaml", ROOM)
+    ends(start(local, "load", "a.csv", "t", "--save", "x", room=50), 1, ROOM)
     assert (local.folder / "feeds.yaml").read_text() == before
     (local.folder / "feeds.yaml").unlink()
     ends(start(local, "init", room=3000), 1, str(local.folder), ROOM)

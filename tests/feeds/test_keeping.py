@@ -74,7 +74,7 @@ def test_archived_parts_stay_in_their_delivery(local):
         ({"archive": "../out"}, "not a path inside"),
         ({"keep": "9d"}, "needs partition_by"),
         ({"snapshot": True}, "does nothing in mode append"),
-        (SNAPSHOTS | {"sequence_by": "v"}, "takes no sequence_by"),
+        (SNAPSHOTS | {"delete_when": "v"}, "takes no delete_when"),
         (SNAPSHOTS | {"drop": "ID"}, "cannot be dropped"),
     ],
 )

@@ -330,3 +330,16 @@ def test_versions_of_one_moment_that_come_again(site):
     for name, positions in enumerate([(5, 1, 3, 4), (3,), (2, 1), (4, 6)]):
         site.deliver(f"in/{name}.jsonl", jsonl(map(event, positions)))
     assert site.rows("SELECT n, valid_to IS NULL FROM t") == [(n, n == 6) for n in range(1, 7)]
+
+
+@pytest.mark.parametrize("keys", [{"sequence_by": "at"}, {}, {"snapshot": True}])
+@pytest.mark.parametrize("repeat", ["", "1,5,last\n"])
+def test_a_large_first_batch_ends_as_a_small_one_would(site, monkeypatch, keys, repeat):
+    monkeypatch.setattr("bqfeed.steps.load.file_writing._WORTH_A_SECOND_READING", 0)
+    site.loader("in/{day:%Y%m%d}.csv", mode="merge", primary_key="id", **keys)
+    site.deliver("in/20250302.csv", f"id,at,state\n1,5,first\n2,5,first\n{repeat}")
+    site.deliver("in/20250301.csv", "id,at,state\n1,5,late\n2,5,late\n")
+    assert site.rows("SELECT id, state FROM t") == [
+        (1, "last" if repeat else "first"),
+        (2, "first"),
+    ]

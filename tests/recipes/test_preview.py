@@ -84,7 +84,7 @@ def test_columns_with_no_name_have_a_profile(local):
     local.define({"f": {"steps": [{"export": {"query": query, "to": "out.jsonl"}}]}})
     project = local.project
     ask = project.warehouse.query
-    project.warehouse.query = lambda sql, parameters: oracle.analyze(sql) or ask(sql, parameters)
+    project.warehouse.query = lambda sql, values: (oracle.analyze(sql), ask(sql, values))[1]
     columns = preview_step(project, "f").columns
     assert [(c.name, c.max) for c in columns] == [("f0_", "A"), ("n", "2"), ("f1_", "1")]
 

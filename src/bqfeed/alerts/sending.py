@@ -11,6 +11,7 @@ from bqfeed.alerts.silence import latest
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Error
 from bqfeed.run import Run
+from bqfeed.spec.alerting import is_mail_address
 from bqfeed.spec.resolved import Feed
 
 _MOST_LISTED = 5
@@ -90,16 +91,19 @@ def _news(memory: AlertState, findings: Findings, webhooks: Collection[str]) -> 
 
 def _deliver(run: Run, feed: str, alerts: list[Alert], webhooks: dict[str, str]) -> set[str]:
     """Returns the ids of those that were taken. Each webhook gets its own in order."""
+    from bqfeed.alerts.mail import mail
     from bqfeed.alerts.webhooks import post
 
     sent = set()
     for number, (key, address) in enumerate(webhooks.items(), 1):
+        is_mail = is_mail_address(address)
         try:
             for alert in alerts:
                 if alert.webhook == key:
-                    post(address, alert, feed, run.config)
+                    (mail if is_mail else post)(address, alert, feed, run.config)
                     sent.add(alert.id)
         except Error as error:
-            kept = f"An alert for webhook {number} of {feed} is kept for the next run"
+            whom = address if is_mail else f"webhook {number}"
+            kept = f"An alert for {whom} of {feed} is kept for the next run"
             run.observer.alarm(f"{kept}. {error}")
     return sent

@@ -6,15 +6,14 @@ import re
 import httpx
 import msgspec
 
-from bqfeed.alerts.memory import Alert, Finding
+from bqfeed.alerts.memory import Alert
+from bqfeed.alerts.wording import words_of
 from bqfeed.connections.web import unlogged
 from bqfeed.errors import Error
 from bqfeed.spec.resolved import Config
 from bqfeed.spec.secrets import Secrets
 
 _SECONDS = 10
-# Five of these stay under the 4,000 characters that Slack shows in one message.
-_LONGEST_DETAIL = 600
 _MOST_IN_DISCORD = 2000
 _TEAMS_HOSTS = (".webhook.office.com", ".logic.azure.com", ".api.powerplatform.com")
 
@@ -78,30 +77,7 @@ def _teams_card(text: str) -> dict[str, object]:
 
 
 def _text(alert: Alert, feed: str, env: str) -> str:
-    name = f"The feed {feed} ({env})"
-    held = "a file is" if alert.count == 1 else f"{alert.count:,} files are"
-    mended = f"has mended these, and has {alert.remaining:,} more to mend"
-    headline = {
-        "failed": f"{name} failed.",
-        "held": f"In the feed {feed} ({env}), {held} held.",
-        "overdue": f"{name} is overdue.",
-        "recovered": f"{name} {mended if alert.remaining else 'has recovered'}.",
-    }[alert.event]
-    is_over = alert.event == "recovered"
-    details = [_ended(each) if is_over else str(each.problem) for each in alert.troubles]
-    lines = [
-        text if len(text) <= _LONGEST_DETAIL else f"{text[:_LONGEST_DETAIL]}…" for text in details
-    ]
-    if alert.count > len(lines):
-        lines.append(f"And {alert.count - len(lines):,} more.")
+    headline, details = words_of(alert, feed, env)
     # In a block, a file's own text is not taken for formatting. Backticks would end the block.
-    block = "\n".join(lines).replace("`", "'")
+    block = details.replace("`", "'")
     return f"{headline}\n```\n{block}\n```"
-
-
-def _ended(trouble: Finding) -> str:
-    return {
-        "failed": f"No longer fails with: {trouble.problem.message}",
-        "held": f"No longer held: {trouble.problem.path or trouble.problem.message}",
-        "overdue": "No longer overdue.",
-    }[trouble.kind]

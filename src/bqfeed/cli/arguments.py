@@ -107,25 +107,41 @@ def parser(arguments: Sequence[str] = ()) -> argparse.ArgumentParser:
 
     load = command(
         "load",
-        "load a file, a pattern or a URL into a table, with no YAML",
-        'https://example.com/prices.csv prices --mode replace --save prices --schedule "0 6 * * *"',
+        "load a file, a pattern or an address into a table, with no YAML",
+        'https://example.com/prices.csv prices --save prices --every "day 06:00"',
     )
     load.add_argument(
-        "source", metavar="SOURCE", help="a path, a pattern such as 'sales/*.csv', or a URL"
+        "source",
+        metavar="SOURCE",
+        help="a path, a pattern such as 'sales/*.csv', or an https, sftp, s3 or database address",
     )
     load.add_argument("table", metavar="TABLE", help="table or dataset.table")
     modes = get_args(Mode)
     load.add_argument(
-        "--mode", choices=modes, metavar="MODE", help=f"one of {', '.join(modes)} (default: append)"
+        "--mode",
+        choices=modes,
+        metavar="MODE",
+        help=f"one of {', '.join(modes)} (default: append; but replace for a whole database"
+        " table, or a saved fixed address)",
     )
     keys = "encoding=windows-1252 or 'columns={zip: STRING}'"
-    add_pairs(load, "--set", "KEY=VALUE", f"any other key of a load step, such as {keys}")
+    add_pairs(
+        load,
+        "--set",
+        "KEY=VALUE",
+        f"any other key of the load, its fetch or its connection, such as {keys}",
+    )
+    add_pairs(load, "--header", "'NAME: VALUE'", "a header for the request; it may hold ${SECRET}")
     load.add_argument(
-        "--save", default="", metavar="NAME", help="keep it in feeds.yaml as this feed"
+        "--save", default="", metavar="NAME", help="if it works, keep it in feeds.yaml as this feed"
     )
     load.add_argument(
-        "--schedule", default="", metavar="CRON", help="run the saved feed on this schedule, in UTC"
+        "--every",
+        default="",
+        metavar="WHEN",
+        help="run the saved feed every hour, 'day 06:00' or the like",
     )
+    load.add_argument("--schedule", default="", metavar="CRON", help="the same in cron, in UTC")
 
     check = command(
         "check",

@@ -92,20 +92,32 @@ def init(options: Namespace) -> int:
 
 
 def load(options: Namespace) -> int:
-    keys = {"mode": options.mode} if options.mode else {}
+    keys: dict[str, Any] = {"mode": options.mode} if options.mode else {}
     keys |= {key: option_value(value) for key, value in _assignments(options.set, "--set").items()}
-    for reserved in keys.keys() & {"source", "table", "save", "schedule", "from"}:
+    for reserved in keys.keys() & {
+        "source",
+        "table",
+        "save",
+        "schedule",
+        "every",
+        "from",
+        "to",
+        "url",
+        "path",
+        "connection",
+    }:
         raise ConfigError(f"--set cannot give {reserved}.")
+    for name, mark, value in (header.partition(":") for header in options.header):
+        if not mark:
+            raise ConfigError("--header takes 'Name: value'.")
+        keys.setdefault("headers", {})[name.strip()] = value.strip()
+    when = {"schedule": options.schedule, "every": options.every}
     project = open_project(options, needs_feeds=False)
-    report = project.load(
-        options.source, options.table, save=options.save, schedule=options.schedule, **keys
-    )
+    report = project.load(options.source, options.table, save=options.save, **when, **keys)
     if options.save:
-        print(
-            f"Saved as the feed {options.save} in {FILE}. `bqfeed run` does whatever has fallen"
-            " due.",
-            file=sys.stderr,
-        )
+        saved = f"Saved as the feed {options.save} in {FILE}."
+        saved += " `bqfeed run` does whatever has fallen due."
+        print(saved if report.ok else "Nothing was saved.", file=sys.stderr)
     return _finish(report, options)
 
 

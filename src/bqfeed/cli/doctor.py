@@ -5,7 +5,11 @@ from collections.abc import Callable
 
 
 def add_to(command: Callable[[str, str, str], ArgumentParser]) -> None:
-    doctor = command("doctor", "look for what would stop a deployment", "--env prod --deep")
+    doctor = command(
+        "doctor",
+        "try the connections, and look for what would stop a deployment",
+        "--env prod --deep",
+    )
     doctor.add_argument(
         "--deep",
         action="store_true",
@@ -14,14 +18,14 @@ def add_to(command: Callable[[str, str, str], ArgumentParser]) -> None:
 
 
 def main(options: Namespace) -> int:
-    from bqfeed.cli.commands import print_json
+    from bqfeed.cli.commands import open_project, print_json
     from bqfeed.cli.deploy import cloud_project
     from bqfeed.cli.display import printable
-
-    project, diagnoses = cloud_project(options), []
-    # Only now, since it needs Google's libraries, whose absence opening the project explains.
     from bqfeed.doctor import examine
 
+    project, diagnoses = open_project(options), []
+    if not project.config.links:
+        project = cloud_project(options)
     for each in examine(project, deep=options.deep):
         diagnoses.append(each)
         if not options.json:

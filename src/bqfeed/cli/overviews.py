@@ -144,7 +144,7 @@ def show_tables(tables: Sequence["TableFacts"]) -> None:
 
 
 def show_check(check: Check) -> None:
-    verdict = "has problems in its SQL" if check.problems else "is valid"
+    verdict = "has problems" if check.problems else "is valid"
     print(f"feeds.yaml {verdict}: {counted(len(check.feeds), 'feed')}.")
     pending = [result for feed in check.feeds for result in (*feed.pending, *feed.outdated)]
     shown = set()
@@ -157,6 +157,8 @@ def show_check(check: Check) -> None:
             print(f"    {_cost(result.billed)}")
     if not pending:
         print("Nothing is pending.")
+    if check.reached:
+        print(f"These connections work: {', '.join(check.reached)}.")
     if check.deployment:
         print(check.deployment)
 

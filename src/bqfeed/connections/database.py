@@ -67,6 +67,8 @@ class Database(Connection):
     def check(self, ask: Ask | None) -> None:
         if ask:
             self._columns(ask)
+        else:
+            self._describe("(SELECT 1 AS one) AS source")
 
     def fetch(self, ask: Ask) -> Iterator[pa.RecordBatch]:
         import pyarrow as pa
@@ -124,7 +126,7 @@ class Database(Connection):
         if table := filled(ask.options.table, ask.values, escape=_part_of_name):
             return ".".join(map(self._name, table.split(".")))
         values = dict(ask.values)
-        if "cursor" in values:
+        if ask.options.cursor and "cursor" in values:
             values["cursor"] = self._instant(str(values["cursor"]))
         # On its own line, the bracket outlives a comment at the query's end.
         return f"({with_values(ask.options.query, values).rstrip().rstrip(';')}\n) AS source"

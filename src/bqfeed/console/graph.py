@@ -44,7 +44,8 @@ class _Graph:
     def add_reads(self, feed: Feed, box: Node, lineage: Lineage) -> None:
         """What a feed reads without being set off by it."""
         for step in feed.steps:
-            read = self._sources("file", step.files) if step.files else []
+            files = step.files or step.sends
+            read = self._sources("file", files) if files else []
             if step.source_table:
                 read += self._sources("table", self._qualified(step.source_table))
             # A view stands for the tables beneath it.

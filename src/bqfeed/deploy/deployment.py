@@ -56,7 +56,8 @@ def write_deployment(project: Project, *, with_views: bool = False) -> Deploymen
     grants = grants_of(needs, triggers)
     folder = config.folder / "deploy" / config.env
     with reporting_system_errors():
-        requirements = Requirements(config.folder if python_files(config) else None)
+        kinds = (link.kind for link in config.links.values())
+        requirements = Requirements(config.folder if python_files(config) else None, kinds)
         source = function_source(config, str(requirements))
         texts = {file.name: file.read_text("utf-8") for file in _TERRAFORM.glob("*.tf")}
         texts["feeds.tf"] = settings(needs, triggers, grants, RUNTIME, manifest_path(config))

@@ -3,12 +3,13 @@
 import re
 import sys
 from collections.abc import Iterable
-from importlib.metadata import PackageNotFoundError, distribution
+from importlib.metadata import PackageNotFoundError, distribution, packages_distributions
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from bqfeed.connections.kind import Connection
 from bqfeed.errors import ConfigError
 from bqfeed.spec.resolve import read_text
 
@@ -31,13 +32,15 @@ _LOCAL_ONLY = {"mini-racer"}
 
 
 class Requirements:
-    def __init__(self, folder: Path | None) -> None:
-        """With a `folder`, also those of its requirements.txt."""
+    def __init__(self, folder: Path | None, kinds: Iterable[type[Connection]] = ()) -> None:
+        """With a `folder`, also those of its requirements.txt. `kinds` are of its connections."""
         self._lines: dict[str, str] = {}
         self._seen: set[tuple[str, str]] = set()
         own = _needed_by("bqfeed", "gcp")
         self._add(r for r in own if canonicalize_name(r.name) not in _LOCAL_ONLY)
         self._add([Requirement("functions-framework>=3.10,<4")])
+        for kind in kinds:
+            self._add(_needed_for(kind))
         self.warnings: list[str] = []
         if folder and (folder / FILE).exists():
             for requirement in _read(folder):
@@ -48,7 +51,9 @@ class Requirements:
 
     def _add(self, requirements: Iterable[Requirement]) -> None:
         for requirement in requirements:
-            name = canonicalize_name(requirement.name)
+            # bqfeed comes along as source, though a kind of connection may ask for it.
+            if (name := canonicalize_name(requirement.name)) == "bqfeed":
+                continue
             if not (version := _installed(name)):
                 self._lines.setdefault(name, _without_marker(requirement))
                 continue
@@ -68,6 +73,13 @@ class Requirements:
             raise ConfigError(message, hint=f"Run `pip install -r {FILE}`, or loosen that line.")
         self._lines[name] = _without_marker(requirement)
         self.warnings.append(f"{name} is not installed here as {FILE} asks, so it is not pinned.")
+
+
+def _needed_for(kind: type[Connection]) -> list[Requirement]:
+    package = kind.__module__.partition(".")[0]
+    if package != "bqfeed":
+        return [Requirement(name) for name in packages_distributions().get(package, ())]
+    return [own for own in _needed_by("bqfeed", kind.extra) if own not in _needed_by("bqfeed", "")]
 
 
 def _installed(name: str) -> str:

@@ -1,5 +1,6 @@
 """Staged rows as private files, ready to be published."""
 
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +10,7 @@ from typing import IO
 from msgspec.structs import replace
 
 from bqfeed.errors import Error
+from bqfeed.exporting.encodings import Encoding
 from bqfeed.ports import Blob, FileFormat, Rows, Staged, Store, Warehouse, draft_path
 from bqfeed.spec.models import Export
 
@@ -66,9 +68,10 @@ def write_drafts(
         blob, count = write_workbook(rows, options.header, store, draft_path())
         return [blob], count
     format = replace(format, skip=int(options.header and format.name == "csv"))
-    if not (most := options.max_file_size):
+    encoding = Encoding(options.encoding, options.bom)
+    if not (most := options.max_file_size) and encoding.is_plain:
         return warehouse.unload(staged, format, is_sharded=is_sharded)
-    # No engine holds its shards to a size, so they are cut from one file.
+    # No engine holds its shards to a size or writes other encodings, so they come from one file.
     (whole,), count = warehouse.unload(staged, replace(format, gzip=False), is_sharded=False)
     paths, drafts = list[str](), []
     try:
@@ -76,9 +79,9 @@ def write_drafts(
             if format.name == "parquet":
                 from bqfeed.exporting.parquet import cut_parquet
 
-                shards = cut_parquet(file, most)
+                shards = cut_parquet(file, most or sys.maxsize)
             else:
-                shards = _cut_text(file, most, format)
+                shards = _cut_text(file, most or sys.maxsize, format, encoding)
             for shard in shards:
                 paths.append(draft_path())  # first, since Ctrl-C can come as `put` returns
                 drafts.append(store.put(paths[-1], gzipped(shard) if format.gzip else shard))
@@ -97,9 +100,11 @@ def _records(file: IO[bytes], has_quotes: bool) -> Iterator[bytes]:
             lines.clear()
 
 
-def _cut_text(file: IO[bytes], most: int, format: FileFormat) -> Iterator[Iterable[bytes]]:
-    records = _records(file, has_quotes=format.name == "csv")
-    header = next(records) if format.skip else b""
+def _cut_text(
+    file: IO[bytes], most: int, format: FileFormat, encoding: Encoding
+) -> Iterator[Iterable[bytes]]:
+    records = encoding.recoded(_records(file, has_quotes=format.name == "csv"))
+    header = encoding.mark + (next(records) if format.skip else b"")
     number, size = 0, len(header)
 
     def shard_of(record: bytes) -> int:

@@ -43,6 +43,8 @@ def quick_parquet_bytes(batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:
         write_statistics=False,
         store_decimal_as_integer=True,
     )
+    # Or the load that follows would have to fit in beside what Arrow keeps for later.
+    pa.default_memory_pool().release_unused()
 
 
 def cut_parquet(file: IO[bytes], most: int) -> Iterator[Iterable[bytes]]:

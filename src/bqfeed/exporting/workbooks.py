@@ -16,6 +16,7 @@ from bqfeed.result import text_of, tuples
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 # Excel counts a 29 February in 1900, which there was not.
 _FIRST_DAY = dt.datetime(1900, 3, 1)  # noqa: DTZ001
+_MADE_AT = dt.datetime(2000, 1, 1, tzinfo=dt.UTC)
 _ELSEWHERE = "Export to .csv or .parquet."
 
 
@@ -34,6 +35,8 @@ def write_workbook(rows: Rows, has_header: bool, store: Store, path: str) -> tup
 
 
 def _fill(workbook: Any, rows: Rows, has_header: bool) -> int:
+    # With the time of writing, the same rows would never make the same file.
+    workbook.set_properties({"created": _MADE_AT})
     sheet = workbook.add_worksheet()
     styles = {
         type: workbook.add_format({"num_format": format})

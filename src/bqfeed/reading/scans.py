@@ -102,11 +102,13 @@ class Scan:
     def run(self, select: str) -> list[Any]:
         return self._warehouse.select(select) if self._raw else self._engine.execute(select)
 
-    def selects(self, *, strict: Collection[int] = (), compact: bool = False) -> Generator[str]:
+    def selects(
+        self, *, strict: Collection[int] = (), compact: Collection[str] = ()
+    ) -> Generator[str]:
         """Queries for the fields, marks and FILE. Each holds until the next is asked for.
 
         The columns in `strict` are about to be read by patterns that take no untidy value, so
-        they need not be tidied. With `compact`, marks may come as a type that is not text.
+        they need not be tidied. The marks in `compact` may come as a type that is not text.
         """
         source = self.entries[0].source
         if self._raw:
@@ -119,7 +121,7 @@ class Scan:
         else:
             yield from map(self._with_constants, source.careful(self._engine))
 
-    def _with_constants(self, rows: str, *, compact: bool = False) -> str:
+    def _with_constants(self, rows: str, *, compact: Collection[str] = ()) -> str:
         dialect, entries, first = self.dialect, self.entries, self.entries[0]
 
         def per_file(texts: Sequence[str | None], type: str) -> str:
@@ -132,7 +134,7 @@ class Scan:
         for name in first.marks:
             marks = [entry.marks[name] for entry in entries]
             # A mark can be longer than the rest of its row, and a merge copies each row twice.
-            type = f"ENUM({dialect.texts(sorted(set(marks)))})" if compact else "STRING"
+            type = f"ENUM({dialect.texts(sorted(set(marks)))})" if name in compact else "STRING"
             columns.append(f"{per_file(marks, type)} AS {name}")
         for position, field in enumerate(first.constants, len(first.source.fields)):
             texts = [entry.constants[field] for entry in entries]

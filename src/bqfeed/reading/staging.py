@@ -11,6 +11,7 @@ from typing import Any
 from bqfeed.columns.conversion import INFERRED, Converter, carried
 from bqfeed.columns.inference import ColumnPlan, ColumnPlanner, Destination, Unfitting
 from bqfeed.columns.notations import notations_for
+from bqfeed.columns.own import RANK
 from bqfeed.columns.scalar_types import Unfit
 from bqfeed.dialect import Dialect
 from bqfeed.errors import Conflict, DataError, Error, QueryError
@@ -156,7 +157,10 @@ class Stager:
             self._in_hand = scan
             # At first, a value with spaces around it may fail where it could have been read.
             strict = () if self._suspicions else _strict_columns(first, plan)
-            for rows in scan.selects(strict=strict, compact=ordered and embedded == [scan]):
+            # Rows that may become the table as they are must have its types.
+            marks = first.marks.keys() if ordered else {RANK}
+            compact = marks if batch.options.is_keyed and embedded == [scan] else ()
+            for rows in scan.selects(strict=strict, compact=compact):
                 yield f"SELECT {columns} FROM ({rows}) AS raw_rows"
             self._bytes_done += scan.size
 
