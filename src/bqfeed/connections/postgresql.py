@@ -21,7 +21,7 @@ _EXACT = {
     *("bool", "int2", "int4", "int8", "float4", "float8", "bytea", "text", "varchar", "bpchar"),
     *("date", "time", "timestamp", "timestamptz", "numeric"),
 }
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 8 << 20
 # Local to the transaction, as a pooler needs.
 _START = """
     BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;

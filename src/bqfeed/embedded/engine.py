@@ -63,6 +63,9 @@ class Engine:
             "threads": self._threads,
             # A writing thread holds a block for each column. The usual size is four times this.
             "default_block_size": 64 << 10,
+            # By default it keeps up to 512 MiB that it has freed.
+            "allocator_bulk_deallocation_flush_threshold": "8MB",
+            "allocator_flush_threshold": "8MB",
         }
         with reporting_errors():
             self.connection = duckdb.connect(database or ":memory:", is_read_only, config=settings)

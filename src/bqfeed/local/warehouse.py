@@ -42,7 +42,8 @@ if TYPE_CHECKING:
 # Work that cannot spill gets four times the memory on each new try, up to this.
 _MOST_MEMORY = 8 << 30
 # A table has no order, but people who look at a small one expect their file's.
-_MOST_BYTES_IN_ORDER = 8 << 20
+# To keep the order of rows takes twice as long.
+_MOST_BYTES_IN_ORDER = 1 << 20
 _ROW = "_bqfeed_row"
 
 

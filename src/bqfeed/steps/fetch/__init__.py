@@ -47,7 +47,9 @@ class FetchStep(Kind):
         records = job.records(
             commit=commit, size=fetched.size or 0, label=fetched.version, rows=fetched.rows or 0
         )
-        run.ledger.add(records if fetched.files else (replace(r, step="") for r in records))
+        records = records if fetched.files else [replace(r, step="") for r in records]
+        # Only a file that others write over needs its record at once. The rest go with the load's.
+        (run.ledger.add if self.step.fetches == "file" else run.ledger.defer)(records)
         job.tell(
             "done" if fetched.files else "unchanged",
             bytes=fetched.size,
