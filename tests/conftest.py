@@ -14,6 +14,7 @@ from itertools import repeat
 import emulators as emulation
 import pytest
 from hypothesis import HealthCheck, settings
+from mail import mail_server  # noqa: F401 (a fixture)
 from servers import Web
 from sites import CloudSite, Site
 

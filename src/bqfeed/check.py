@@ -36,6 +36,10 @@ def check(run: Run) -> Check:
             # With nothing pending, the query is still tested, if its variables have types.
             if not (pending or (feed.each and step.uses)):
                 _estimate(run, step, made_up(feed, run.now), None, report)
+    return report
+
+
+def add_reaches(run: Run, report: Check) -> None:
     run.pause()
     reaches = list(try_connections(run.config))
     for reach in reaches:
@@ -46,7 +50,6 @@ def check(run: Run) -> Check:
                 f"The connection {reach.connection} was not tried. {reach.error}"
             )
     report.reached = sorted(run.config.links.keys() - {r.connection for r in reaches if r.error})
-    return report
 
 
 def price(run: Run, work: list[StepResult]) -> None:

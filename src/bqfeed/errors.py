@@ -12,6 +12,7 @@ from bqfeed.masking import masked
 if TYPE_CHECKING:
     from bqfeed.remedies import Hint
 
+ONLY_READS = "The console only reads. To change a table, use `bqfeed query` in a terminal."
 SYSTEM_HINTS = {
     **dict.fromkeys(
         (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Make room on the disk, then run it again."

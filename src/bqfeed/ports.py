@@ -226,6 +226,8 @@ class Warehouse(Protocol):
     scratch_bytes: int | None
     # Reading so many rows costs about as much as one more query.
     rows_worth_a_query: int
+    # Whether others must wait while a session uses it.
+    is_exclusive: bool
 
     @property
     def billed(self) -> int | None:
@@ -242,6 +244,15 @@ class Warehouse(Protocol):
 
         No waiting goes on past the `deadline`, which is by time.monotonic.
         """
+
+    def only_read(self) -> None:
+        """From now on, `query` and `estimate` refuse whatever would change a table or a file."""
+
+    def interrupt(self) -> None:
+        """From any thread: have the query in hand raise KeyboardInterrupt, if there is one."""
+
+    def apart(self) -> AbstractContextManager[object]:
+        """Outside any session: read the tables as they are now, and hold up no writer."""
 
     def pause(self) -> None:
         """Let other processes use the warehouse until it is next needed. Nothing may be staged."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import datetime as dt
 import math
 import os
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 from bqfeed.alerts import overdue_text, send_alerts
 from bqfeed.answering import answer
 from bqfeed.backends import connect
-from bqfeed.check import Check, check, price
+from bqfeed.check import Check, add_reaches, check, price
 from bqfeed.costs import add_costs
 from bqfeed.errors import ConfigError, reporting_system_errors, suggest
 from bqfeed.functions import install_functions, with_functions
@@ -57,9 +58,9 @@ class Project:
                 f"There is no folder {folder}.", hint="`bqfeed init` starts a project."
             )
         self.config = read_config(self.folder, env)
-        self._observer = observer or Observer()
+        self.observer = observer or Observer()
         self._clock = clock
-        self.store, self.warehouse = connect(self.config, self._observer)
+        self.store, self.warehouse = connect(self.config, self.observer)
 
     def __enter__(self) -> Self:
         return self
@@ -74,7 +75,7 @@ class Project:
         steps = (step for feed in config.feeds.values() for step in feed.steps)
         Secrets(config.folder).learn(name for step in steps for name in secret_names(step))
         with reporting_system_errors(), self.warehouse.session():
-            yield Run(config, self.store, self.warehouse, self._observer, now, seconds)
+            yield Run(config, self.store, self.warehouse, self.observer, now, seconds)
 
     def _feeds(self, names: Iterable[str]) -> list[str]:
         for name in names:
@@ -188,6 +189,12 @@ class Project:
             self.rewrite(text)
         return report
 
+    def edited(self, text: str) -> Project:
+        """As it would be with this text in feeds.yaml."""
+        other = copy.copy(self)
+        other.config = read_config(self.folder, self.config.env, text)
+        return other
+
     def rewrite(self, text: str) -> None:
         """Make this the text of feeds.yaml, if it is a valid one."""
         from bqfeed.local.store import FolderStore
@@ -215,10 +222,12 @@ class Project:
         with self.working() as run:
             return _with_silences(run, status(run, self._feeds(feeds) or list(self.config.feeds)))
 
-    def check(self) -> Check:
-        """The project's warnings and pending work, with its SQL tested and priced."""
+    def check(self, *, connections: bool = True) -> Check:
+        """Its warnings and pending work, with its SQL tested and its connections tried."""
         with self.working() as run:
             report = check(run)
+            if connections:
+                add_reaches(run, report)
             _with_silences(run, report.feeds)
             if self.config.environment.project:
                 report.deployment = str(deployment_state(self.config, self.store))
@@ -259,22 +268,25 @@ class Project:
         if self.config.environment.project or not read_config(self.folder, env).environment.project:
             raise ConfigError("A sample goes from an environment on Google Cloud to the laptop.")
         with (
-            Project(self.folder, env, observer=self._observer).working() as source,
+            Project(self.folder, env, observer=self.observer).working() as source,
             self.working() as run,
         ):
             return sample(source, run, table, rows, confirm)
 
-    def retry(self, *what: str) -> Report:
-        """Try held files and failed work again: all, or those of these feeds, tables and paths."""
+    def retry(self, *what: str, feed: str = "") -> Report:
+        """Try held files and failed work again: all, or those of these feeds, tables and paths.
+
+        `feed` keeps it to that one, where several take a file.
+        """
         with self.working() as look:
-            request = choosing.retrying(look, what)
+            request = choosing.retrying(look, what, feed)
         with self.working() as run:
             return answer(run, request)
 
-    def skip(self, *what: str) -> Report:
+    def skip(self, *what: str, feed: str = "") -> Report:
         """Take held, failed and outdated work for done: all, or that of these feeds and paths."""
         with self.working() as run:
-            report = choosing.skip(run, what)
+            report = choosing.skip(run, what, feed)
         with self.working() as run:
             send_alerts(run, {result.feed for result in report.results}, is_unattended=False)
         return report

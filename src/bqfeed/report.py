@@ -78,6 +78,8 @@ class StepResult(Struct, kw_only=True):
     reason: str = ""
     parameters: Mapping[str, Any] = {}
     sql: str = ""
+    # For held or failed work: what `retry` and `skip` know it by.
+    work: str = ""
     # In history only.
     run: str = ""
     at: dt.datetime | None = None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from bqfeed.digest import fingerprint
 from bqfeed.ledger.history import last_runs
 from bqfeed.near_misses import near_misses
 from bqfeed.pending.planner import Planner
@@ -31,6 +32,8 @@ class FeedStatus(Struct, kw_only=True):
     outdated: list[StepResult]
     held: list[Problem]
     failed: list[Problem]
+    # The same, each with its step, values and problem.
+    troubles: list[StepResult] = []
     # What was expected of it and has not come, if anything.
     overdue: str = ""
     paused: bool = False
@@ -51,12 +54,29 @@ def status(run: Run, feeds: Sequence[str]) -> list[FeedStatus]:
 
 def _status(planner: Planner, feed: Feed, last_run: dt.datetime | None) -> FeedStatus:
     entries = [(plan.step, entry) for plan, entry in planner.plans.get(feed.name, {}).values()]
-    problems = {
-        trouble: [e.problem for _, e in entries if e.trouble == trouble and e.problem]
-        for trouble in ("held", "failed")
-    }
+    troubles = [
+        StepResult(
+            feed=feed.name,
+            step=step.name,
+            outcome="held" if entry.trouble == "held" else "failed",
+            target=entry.work.output,
+            values={} if entry.blob else spelled(entry.work.values),
+            paths=[entry.blob.path] if entry.blob else [],
+            problems=[entry.problem],
+            work=work_name(step, entry),
+        )
+        for step, entry in entries
+        if entry.trouble and entry.problem
+    ]
     if fault := planner.faults.get(feed.name):
-        problems["failed"].append(Problem.of(fault[1], fault[0].location))
+        problem = Problem.of(fault[1], fault[0].location)
+        troubles.append(
+            StepResult(feed=feed.name, step=fault[0].name, outcome="failed", problems=[problem])
+        )
+    problems = {
+        outcome: [each.problems[0] for each in troubles if each.outcome == outcome]
+        for outcome in ("held", "failed")
+    }
     pending = results_of(pair for pair in entries if pair[1].verdict.kind in ("due", "waiting"))
     if feed.each and not fault and planner.watcher(feed).uncounted():
         first = feed.steps[0].name
@@ -71,10 +91,15 @@ def _status(planner: Planner, feed: Feed, last_run: dt.datetime | None) -> FeedS
         outdated=results_of(pair for pair in entries if pair[1].verdict.kind == "outdated"),
         held=list(dict.fromkeys(problems["held"])),
         failed=list(dict.fromkeys(problems["failed"])),
+        troubles=troubles,
         near_misses=[] if fault else near_misses(planner.run, feed),
     )
     found.rate()
     return found
+
+
+def work_name(step: Step, entry: Entry) -> str:
+    return f"work:{fingerprint(step.feed, entry.work.id)}"
 
 
 def results_of(entries: Iterable[tuple[Step, Entry]]) -> list[StepResult]:

@@ -93,7 +93,7 @@ def test_shell_commands_name_what_exists(local, example):
                 local.define({"orders": {"steps": [{"sql": {"query": "SELECT 1", "table": "t"}}]}})
                 assert urlsplit(url).port == parser().parse_args(["serve"]).port
                 with serving(local) as daemon:
-                    assert create_app(daemon, "").test_client().post(url).json["ok"]
+                    assert create_app(daemon).test_client().post(url).json["ok"]
             case ["curl", url, *_, "--json", body]:
                 outputs = (ROOT / "src/bqfeed/deploy/terraform/main.tf").read_text()
                 assert f'output "{re.search(r"-raw ([a-z_]+)", url)[1]}"' in outputs

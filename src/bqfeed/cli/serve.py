@@ -55,7 +55,8 @@ def main(options: Namespace) -> int:
     from bqfeed.serving.daemon import Daemon, Timing
 
     log = Log(as_json=options.json)
-    daemon = Daemon(open_project(options), log, Timing(settle=options.settle, poll=options.poll))
+    project = open_project(options, needs_feeds=False)
+    daemon = Daemon(project, log, Timing(settle=options.settle, poll=options.poll))
     console = Console(daemon, options.host, options.port)
     signalled = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -63,11 +64,14 @@ def main(options: Namespace) -> int:
     daemon.start()
     console.start()
     log.notice(f"The console is at {console.url}. Press Ctrl+C to stop.")
+    if console.link:
+        log.notice(f"To set up and change feeds there, open {console.link}")
     # On Windows, only a wait with a limit can be interrupted.
     while not signalled.wait(1):
         pass
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
+    console.stop_questions()
     has_ended = daemon.stop(_GRACE_SECONDS)
     is_console_idle = console.close(1)
     log.notice(

@@ -7,6 +7,7 @@ from flask import Blueprint, Response, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from bqfeed.console.view import current_view
+from bqfeed.errors import ConfigError
 from bqfeed.project import Project
 from bqfeed.report import Report
 
@@ -28,20 +29,29 @@ def run(name: str) -> ResponseReturnValue:
     current_view().feed(name)
     force, waits = _flag("force", True), _flag("wait", False)
     future = current_view().daemon.request(name, lambda project: project.run(name, force=force))
-    return _answer(name, future, waits)
+    return respond(name, future, waits)
 
 
 @routes.post("/feeds/<path:name>/<any(retry, skip):action>")
 def mend(name: str, action: str) -> ResponseReturnValue:
-    """One file if the form names it, or else all of the feed's troubles."""
+    """One file or piece of work if the form names it, or else all of the feed's troubles."""
     current_view().feed(name)
     what, waits = request.values.get("path") or name, _flag("wait", False)
-    work = Project.retry if action == "retry" else Project.skip
-    future = current_view().daemon.request(name, lambda project: work(project, what))
-    return _answer(name, future, waits)
+    action_of = Project.retry if action == "retry" else Project.skip
+    is_button = "page" in request.form
+
+    def work(project: Project) -> Report:
+        try:
+            return action_of(project, what, feed=name)
+        except ConfigError:
+            if not is_button:
+                raise
+            return Report("")  # it was mended after its page was drawn
+
+    return respond(name, current_view().daemon.request(name, work), waits)
 
 
-def _answer(name: str, future: Future[Report], waits: bool) -> ResponseReturnValue:
+def respond(name: str, future: Future[Report], waits: bool = False) -> ResponseReturnValue:
     page = request.form.get("page")
     wait([future], _BUTTON_WAIT if page else _LONGEST_WAIT if waits else 0)
     report = future.result() if future.done() and (page or waits) else None
@@ -64,6 +74,8 @@ def _news(report: Report | None) -> str:
     if report is None:
         return "started"
     outcomes = {result.outcome for result in report.results} - {"unchanged"}
-    if not report.ok:
+    if not report.run:
+        return "mended"
+    if outcomes & {"held", "failed"} or not (outcomes or report.ok):
         return "trouble"
     return "skipped" if outcomes == {"skipped"} else "done" if outcomes else "nothing"

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from bqfeed.spec.resolved import Feed
 NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
 _TIMES = ("DATE", "DATETIME", "TIMESTAMP")
 _MOST_BARS = 30
+_NAMING = re.compile(r"(?i)(^|_)(year|quarter|month|week|day|hour|id)$")
 # For each: the seconds in a column, how many columns, and how one is labelled.
 SPANS = {"hour": (60, 60, "%H:%M"), "day": (3600, 24, "%H:%M"), "month": (86400, 30, "%d %b")}
 
@@ -85,19 +87,32 @@ def _rows_loaded(
     return {int(bar): int(total) for bar, total in rows}
 
 
-def chart_of(fields: Sequence[Field], rows: Sequence[Sequence[Any]]) -> Chart | None:
-    """The first column names the points, and the first number after it measures them."""
-    measures = (n for n, f in enumerate(fields) if n and f.type in NUMBERS and not f.repeated)
-    if (measure := next(measures, None)) is None:
-        return None
-    pairs = [(row[0], row[measure]) for row in rows if row[measure] is not None]
-    pairs = [(name, value) for name, value in pairs if math.isfinite(value)]
-    title = f"{fields[measure].name} by {fields[0].name}"
-    if fields[0].type in _TIMES and not fields[0].repeated:
-        return _line(title, sorted(pair for pair in pairs if pair[0] is not None))
-    if not 2 <= len(pairs) <= _MOST_BARS:
-        return None
-    return Chart("bars", title, [_point(name, value) for name, value in pairs])
+def chart_of(fields: Sequence[Field], rows: Sequence[Sequence[Any]]) -> Chart | str:
+    """The first columns name the points, and the next number measures them. Text says why not."""
+    numbers = [at for at, f in enumerate(fields) if at and f.type in NUMBERS and not f.repeated]
+    if not numbers:
+        return "A chart needs a column of numbers, after those that name them."
+    if len(rows) < 2:
+        return "A chart needs two rows or more."
+    # A number is part of the name if it is a year or the like, or if rows differ only by it.
+    measures = (
+        at
+        for at in numbers
+        if not _NAMING.search(fields[at].name)
+        and len({repr(row[:at]) for row in rows}) == len(rows)
+    )
+    measure = next(measures, numbers[-1])
+    title = f"{fields[measure].name} by {', '.join(field.name for field in fields[:measure])}"
+    known = [row for row in rows if row[measure] is not None and math.isfinite(row[measure])]
+    if not known:
+        return f"{fields[measure].name} has no values to chart."
+    if measure == 1 and fields[0].type in _TIMES and not fields[0].repeated:
+        if line := _line(title, sorted(tuple(row[:2]) for row in known if row[0] is not None)):
+            return line
+    names = (", ".join("NULL" if v is None else text_of(v) for v in row[:measure]) for row in known)
+    points = [_point(name, row[measure]) for name, row in zip(names, known, strict=True)]
+    is_positive = all(point.value >= 0 for point in points)
+    return Chart("columns" if len(points) > _MOST_BARS and is_positive else "bars", title, points)
 
 
 def _point(name: object, value: Any, position: float = 0) -> Point:

@@ -1,19 +1,14 @@
-"""The pages that show rows: tables, a step's preview, and the SQL box."""
+"""The pages that show data: tables, a step's preview, and what became of a file."""
 
 import datetime as dt
-import time
-from itertools import islice
+from functools import partial
 
-from flask import Blueprint, abort, render_template, request, send_file
-from flask.typing import ResponseReturnValue
+from flask import Blueprint, abort, render_template, request
 
-from bqfeed.console.charts import NUMBERS, chart_of
-from bqfeed.console.queries import check_reads_only, download
-from bqfeed.console.view import View, current_view
-from bqfeed.dialect import Dialect
+from bqfeed.console.charts import NUMBERS
+from bqfeed.console.view import current_view
 from bqfeed.errors import Error
 from bqfeed.report import Problem
-from bqfeed.result import tuples
 from bqfeed.schema import Table, TableName
 from bqfeed.serving.inventory import tables_of
 
@@ -21,7 +16,6 @@ routes = Blueprint("data", __name__)
 routes.add_app_template_global(NUMBERS, "NUMBERS")  # type: ignore[arg-type]
 
 _PREVIEW_ROWS = 25
-_MOST_ROWS = 1000
 
 
 @routes.app_template_filter()
@@ -29,13 +23,14 @@ def written(table: Table) -> dt.datetime:
     return dt.datetime.fromtimestamp(table.modified / 1e6, dt.UTC)
 
 
-def _tables(view: View) -> dict[str, Table]:
+def known_tables() -> dict[str, Table]:
+    view = current_view()
     return view.remembered("tables", lambda: tables_of(view.project))
 
 
 @routes.get("/tables")
 def tables() -> str:
-    return render_template("tables.html", tables=_tables(current_view()))
+    return render_template("tables.html", tables=known_tables())
 
 
 @routes.get("/tables/<name>")
@@ -45,12 +40,16 @@ def table(name: str) -> str:
     view = current_view()
     warehouse, wanted = view.project.warehouse, TableName.parse(name, view.config.dataset)
     with warehouse.session():
-        if name not in _tables(view) or not (found := warehouse.table(warehouse.locate(wanted))):
+        if name not in known_tables() or not (found := warehouse.table(warehouse.locate(wanted))):
             abort(404, f"There is no table {name} yet. A table is made when it is first written.")
-        # In the cloud, reading a table costs money, so it waits to be asked for.
-        is_wanted = "read" in request.args or not view.config.environment.project
-        preview = preview_table(view.project, name, rows=_PREVIEW_ROWS) if is_wanted else None
-    return render_template("table.html", name=name, table=found, preview=preview)
+    # In the cloud, reading a table costs money, so it waits to be asked for.
+    is_wanted = "read" in request.args or not view.config.environment.project
+    look = partial(preview_table, table=name, rows=_PREVIEW_ROWS)
+    preview = view.ask(("table", name, found.modified), look) if is_wanted else None
+    runs = (run for run in view.runs() if any(r.target == str(found.name) for r in run.results))
+    return render_template(
+        "table.html", name=name, table=found, preview=preview, run=next(runs, None)
+    )
 
 
 @routes.get("/steps/<path:name>/<int:number>")
@@ -65,7 +64,9 @@ def step(name: str, number: int) -> str:
     transforms = stages(step)
     preview = problem = None
     try:
-        preview = preview_step(view.project, name, step.name, after, rows=_PREVIEW_ROWS)
+        preview = view.ask(
+            (step, after), lambda own: preview_step(own, name, step.name, after, rows=_PREVIEW_ROWS)
+        )
     except Error as error:
         problem = Problem.of(error)
     return render_template(
@@ -79,35 +80,12 @@ def step(name: str, number: int) -> str:
     )
 
 
-@routes.get("/sql")
-def sql() -> str:
-    view = current_view()
-    names = _tables(view)
-    chosen = request.args.get("table", "")
-    start = f"SELECT *\nFROM {Dialect().name(chosen)}\nLIMIT 100" if chosen in names else ""
-    return render_template("sql.html", sql=start, tables=names)
+@routes.get("/files/<path:path>")
+def file(path: str) -> str:
+    from bqfeed.tracing import trace
 
-
-@routes.post("/sql")
-def query() -> ResponseReturnValue:
-    view, text, began = current_view(), request.form.get("sql", ""), time.monotonic()
-    page = {"sql": text, "tables": _tables(view)}
-    try:
-        check_reads_only(text)
-        if (format := request.form.get("download")) in ("csv", "xlsx"):
-            file = download(view.project, text, format)
-            return send_file(file, as_attachment=True, download_name=f"rows.{format}")
-        with view.project.stream(text) as result:
-            rows = list(islice(tuples(result), _MOST_ROWS + 1))
-    except Error as error:
-        return render_template("sql.html", problem=Problem.of(error), **page), 400
-    is_cut = len(rows) > _MOST_ROWS
-    return render_template(
-        "sql.html",
-        fields=result.fields,
-        rows=rows[:_MOST_ROWS],
-        is_cut=is_cut,
-        chart=None if is_cut else chart_of(result.fields, rows),
-        seconds=time.monotonic() - began,
-        **page,
-    )
+    with current_view().project.working() as run:
+        found = trace(run, path)
+    if not found.loads:
+        abort(404, f"No feed has taken a file {path}.")
+    return render_template("file.html", path=path, trace=found)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from flask import Blueprint, Response, abort, g, render_template, request
+from flask.typing import ResponseReturnValue
 
 from bqfeed.console.charts import SPANS, Chart, rows_over_time
 from bqfeed.console.excerpts import excerpt
@@ -57,8 +58,10 @@ def _drawing() -> Drawing:
 
 
 @routes.get("/")
-def overview() -> str:
+def overview() -> ResponseReturnValue:
     view = current_view()
+    if not (view.config.feeds or view.daemon.fault):
+        return render_template("new.html")
     with view.project.warehouse.session():
         return render_template(
             "overview.html",
@@ -88,9 +91,13 @@ def runs() -> str:
     view, name = current_view(), request.args.get("feed", "")
     feeds = [view.feed(name)] if name else list(view.config.feeds.values())
     most = min(max(request.args.get("most", 50, int), 1), _MOST_RUNS)
-    found = view.runs(name, most)
+    if words := request.args.get("q", "").strip():
+        most = _MOST_RUNS
+    found = [run for run in view.runs(name, most) if not words or run.mentions(words)]
     more = min(most * 4, _MOST_RUNS) if len(found) == most < _MOST_RUNS else None
-    return render_template("runs.html", name=name, runs=found, more=more, chart=_chart(feeds))
+    return render_template(
+        "runs.html", name=name, runs=found, words=words, more=more, chart=_chart(feeds)
+    )
 
 
 @routes.get("/runs/<id>")
@@ -109,4 +116,4 @@ def problems() -> str:
         for f in current_view().statuses()
         if f.state not in ("ok", "pending", "paused") or f.near_misses
     ]
-    return render_template("problems.html", feeds=feeds)
+    return render_template("problems.html", feeds=feeds, mistakes=current_view().mistakes())

@@ -2,9 +2,11 @@
 
 import ipaddress
 import logging
+import secrets
 import socket
 import threading
 from contextlib import suppress
+from functools import partial
 
 from waitress.server import create_server
 
@@ -15,7 +17,7 @@ from bqfeed.spec.secrets import Secrets
 
 _TOKEN = "BQFEED_TOKEN"
 _SHORTEST_TOKEN = 16
-_MOST_REQUEST_BYTES = 1 << 20
+_MOST_REQUEST_BYTES = 500 << 20
 
 
 def _is_loopback(host: str) -> bool:
@@ -36,11 +38,21 @@ def _token(daemon: Daemon, host: str) -> str:
     return token
 
 
+def _current_token(daemon: Daemon, host: str) -> str:
+    """If an edit of .env has left no good one, it is one that nobody has."""
+    try:
+        return _token(daemon, host)
+    except ConfigError:
+        return secrets.token_urlsafe()
+
+
 class Console:
     """The port is taken at once, so that a clash is found before any work starts."""
 
     def __init__(self, daemon: Daemon, host: str, port: int) -> None:
-        app = create_app(daemon, _token(daemon, host))
+        has_token = bool(_token(daemon, host))
+        app = create_app(daemon, partial(_current_token, daemon, host))
+        self.stop_questions = app.extensions["bqfeed"].questions.stop_all
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             listener = socket.create_server((host, port), family=family)
@@ -51,6 +63,8 @@ class Console:
             raise ConfigError(message, hint=hint) from None
         shown = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, host)
         self.url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
+        # It signs in whoever opens it. A token that is the user's own is never printed.
+        self.link = "" if has_token else f"{self.url}?token={app.extensions['guard'].own_token}"
         # It warns whenever a request has to wait for a thread.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._server = create_server(

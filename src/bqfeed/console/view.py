@@ -1,16 +1,21 @@
 """What the pages know of the project. Answers are kept until something changes."""
 
 import datetime as dt
+import secrets
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from flask import abort, current_app
 from msgspec import Struct
 
+from bqfeed.console.questions import Questions
+from bqfeed.errors import Error
 from bqfeed.project import Project
-from bqfeed.report import StepResult
+from bqfeed.report import Problem, StepResult
 from bqfeed.serving.daemon import Daemon
 from bqfeed.spec.resolved import Config, Feed
 from bqfeed.status import FeedStatus
@@ -21,7 +26,20 @@ T = TypeVar("T")
 _FRESH_SECONDS = 60
 _MOST_ANSWERS = 64
 _SHORT_RUN = 0.3
-_WORST_FIRST = ("failed", "held", "done", "skipped", "superseded", "unchanged")
+_WORST_FIRST = (
+    "failed",
+    "held",
+    "rejected",
+    "erased",
+    "undone",
+    "done",
+    "skipped",
+    "superseded",
+    "unchanged",
+)
+_MOST_DRAFTS = 50
+_ANSWER_SECONDS = 3
+_NEVER = dt.datetime.fromtimestamp(0, dt.UTC)
 
 
 class PastRun(Struct):
@@ -35,7 +53,23 @@ class PastRun(Struct):
 
     @property
     def outcome(self) -> str:
-        return min((result.outcome for result in self.results), key=_WORST_FIRST.index)
+        outcomes = (("rejected" if r.rejected else r.outcome) for r in self.results)
+        return min(outcomes, key=_WORST_FIRST.index)
+
+    @property
+    def paths(self) -> list[str]:
+        """Those that it loaded, or else those that it wrote."""
+        written = (result.target for result in self.results if "/" in result.target)
+        return list(dict.fromkeys([p for result in self.results for p in result.paths] or written))
+
+    def mentions(self, words: str) -> bool:
+        told = (
+            f"{r.feed} {r.step} {r.target} {r.outcome} {r.values} {r.problems}"
+            for r in self.results
+        )
+        day = self.at and self.at.astimezone().date()
+        text = " ".join([self.id, str(day), self.outcome, *self.paths, *told]).lower()
+        return all(word in text for word in words.lower().split())
 
     @property
     def loads(self) -> list[StepResult]:
@@ -47,8 +81,10 @@ class View:
         self.daemon = daemon
         self._own = threading.local()
         self._answers: dict[object, tuple[str, Any]] = {}
-        # As last worked out, since every page shows it and none should wait for it.
-        self.trouble_count = 0
+        self.questions = Questions(daemon.open_project)
+        # What people are in the middle of, by the ids in their pages' addresses.
+        self._drafts: dict[str, object] = {}
+        self._checked: tuple[Config, list[Problem]] | None = None
 
     @property
     def config(self) -> Config:
@@ -69,7 +105,37 @@ class View:
     @property
     def pulse(self) -> str:
         """Differs when a page may look different."""
-        return "/".join([self._version, *self.daemon.activity.running])
+        activity = self.daemon.activity
+        return "/".join([self._version, *activity.running, *activity.slow])
+
+    def keep(self, draft: object) -> str:
+        id = secrets.token_hex(8)
+        self._drafts = dict([*list(self._drafts.items())[-_MOST_DRAFTS:], (id, draft)])
+        return id
+
+    def kept(self, id: str, kind: type[T]) -> T:
+        if not isinstance(draft := self._drafts.get(id), kind):
+            abort(
+                404,
+                "This unsaved work is gone, since bqfeed has been restarted. Please start again.",
+            )
+        return draft
+
+    def ask(self, key: object, work: Callable[[Project], T]) -> T:
+        """An answer is kept for a few seconds, and a failure only until it has been shown."""
+        question = self.questions.ask(key, work)
+        if (
+            question.is_answered()
+            and time.monotonic() > question.began + question.seconds + _ANSWER_SECONDS
+        ):
+            self.questions.forget(question)
+            question = self.questions.ask(key, work)
+        try:
+            answer: T = question.answer()
+        except Error:
+            self.questions.forget(question)
+            raise
+        return answer
 
     def remembered(self, key: object, work_out: Callable[[], T]) -> T:
         version = self._version
@@ -92,11 +158,27 @@ class View:
         return self.config.feeds.get(name) or abort(404, f'There is no feed "{name}".')
 
     def statuses(self) -> list[FeedStatus]:
-        feeds = self.remembered(("status", *self.config.feeds), self.project.status)
-        self.trouble_count = sum(
-            len(f.held) + len(f.failed) + bool(f.overdue) + bool(f.outdated) for f in feeds
-        )
-        return feeds
+        return self.remembered(("status", *self.config.feeds), self.project.status)
+
+    def mistakes(self) -> list[Problem]:
+        """In SQL that has not failed yet. They are looked for after an edit, and until mended."""
+        config = self.config
+        if not any(
+            step.sql or step.source_table for f in config.feeds.values() for step in f.steps
+        ):
+            return []
+        if not self._checked or self._checked[0] is not config or self._checked[1]:
+            check = partial(self.project.check, connections=False)
+            self._checked = config, self.remembered(("check", id(config)), check).problems
+        failed = {problem.message for feed in self.statuses() for problem in feed.failed}
+        return [problem for problem in self._checked[1] if problem.message not in failed]
+
+    @property
+    def trouble_count(self) -> int:
+        with suppress(Error):  # the page that needs the facts will say why there are none
+            own = (len(f.troubles) + bool(f.overdue) + bool(f.outdated) for f in self.statuses())
+            return sum(own) + len(self.mistakes()) + bool(self.daemon.fault)
+        return 0
 
     def state_of(self, feed: FeedStatus) -> str:
         if feed.feed in self.daemon.activity.running:
@@ -112,7 +194,10 @@ class View:
                 runs.setdefault(result.run, PastRun(result.run, result.at, [])).results.append(
                     result
                 )
-            return list(reversed(runs.values()))
+            for results in list(self.daemon.activity.idle_runs):
+                if feed in ("", results[0].feed):
+                    runs.setdefault(results[0].run, PastRun(results[0].run, results[0].at, results))
+            return sorted(runs.values(), key=lambda run: run.at or _NEVER, reverse=True)[:most]
 
         return self.remembered(("runs", feed, most), gather)
 

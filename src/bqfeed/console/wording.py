@@ -11,13 +11,28 @@ from bqfeed.spec.quantities import spell_size
 from bqfeed.spec.resolved import Feed, Step
 from bqfeed.steps import kind_of
 
-_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
-_LONGEST_CELL = 300
+_UNITS = (("hour", 3600), ("minute", 60))
+_BY_THE_CALENDAR = 12 * 3600
+_LONGEST_CELL = 80
+_TYPES = {
+    **dict.fromkeys(("FLOAT64", "NUMERIC", "BIGNUMERIC"), "number"),
+    "STRING": "text",
+    "INT64": "whole number",
+    "BOOL": "true or false",
+    "ARRAY": "list",
+    "DATETIME": "date and time",
+    "TIMESTAMP": "instant",
+    "STRUCT": "record",
+    "JSON": "JSON",
+}
 _STATES = {
     "ok": "Up to date",
     "new": "Not run yet",
     "pending": "Work due",
     "superseded": "Replaced by newer",
+    "unchanged": "Nothing new",
+    "rejected": "Rows left out",
+    "undone": "Taken back",
 }
 
 
@@ -27,6 +42,12 @@ def counted(number: int, noun: str) -> str:
 
 def relative(moment: dt.datetime) -> str:
     seconds = (dt.datetime.now(dt.UTC) - moment).total_seconds()
+    days = (dt.datetime.now(dt.UTC).astimezone().date() - moment.astimezone().date()).days
+    if abs(seconds) >= _BY_THE_CALENDAR and days:
+        span = counted(abs(days), "day")
+        return {1: "yesterday", -1: "tomorrow"}.get(days) or (
+            f"{span} ago" if days > 0 else f"in {span}"
+        )
     for unit, length in _UNITS:
         if abs(seconds) >= length:
             span = counted(int(abs(seconds) / length + 0.5), unit)
@@ -67,6 +88,10 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "cell": cell,
     "clock": clock,
     "counted": counted,
+    "day": lambda moment: f"{moment.astimezone():%A, %d %B %Y}",
+    "hour": lambda moment: f"{moment.astimezone():%H:%M}",
+    "type_words": lambda type: _TYPES.get(type.partition("<")[0], type.lower()),
+    "whole": text_of,
     "number": "{:,}".format,
     "relative": relative,
     "size": spell_size,

@@ -18,6 +18,8 @@ from bqfeed.ports import Rows
 from bqfeed.schema import Field
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     import pyarrow as pa
 
 # With the interpreter and the libraries, this keeps a load under 256 MiB.
@@ -51,7 +53,7 @@ class Engine:
         self, database: Path | None, *, memory: int, spill: Path, is_read_only: bool = False
     ) -> None:
         self.after_statement: Callable[[], None] = lambda: None
-        self._memory = memory
+        self._memory, self._is_interrupted = memory, False
         self._least = min(memory, _LEAST_MEMORY)
         self._adjustments: dict[str, int] = {}
         self._threads = max(2, min(os.cpu_count() or 2, memory // _MEMORY_PER_THREAD))
@@ -100,7 +102,17 @@ class Engine:
         """How much of the running query is done, from 0 to 1. Any thread may ask."""
         return max(self.connection.query_progress(), 0) / 100
 
+    def interrupt(self) -> None:
+        """Any thread may call it."""
+        self._is_interrupted = True
+        with suppress(duckdb.Error):  # it has been closed
+            self.connection.interrupt()
+
     def execute(self, sql: str) -> list[tuple[Any, ...]]:
+        # A script's loop is mostly between statements, where DuckDB hears nothing.
+        if self._is_interrupted:
+            self._is_interrupted = False
+            raise KeyboardInterrupt
         with reporting_errors():
             rows = self.connection.execute(sql).fetchall()
         self.after_statement()
@@ -118,19 +130,37 @@ class Engine:
             return tuple(map(field_of, relation.columns, relation.types))
 
     def read(self, select: str) -> Rows:
+        from concurrent.futures import ThreadPoolExecutor
+
         self.leave_room_for_arrow()
         fields = self.describe(select)
 
         def batches() -> Generator[pa.RecordBatch]:
-            with reporting_errors():
-                reader = self.connection.sql(select).to_arrow_reader(_BATCH_ROWS)
+            with reporting_errors(), ThreadPoolExecutor(1) as thread:
+                start = self.connection.sql(select).to_arrow_reader
+                reader = self._awaited(thread.submit(start, _BATCH_ROWS))
                 try:
                     with closing(reader):
-                        yield from reader
+                        while (
+                            batch := self._awaited(thread.submit(next, reader, None))
+                        ) is not None:
+                            yield batch
                 except OSError as error:  # how Arrow passes on a failure in mid-stream
+                    if self._is_interrupted:
+                        raise KeyboardInterrupt from None
                     raise QueryError(gist_of(error)) from error
 
         return Rows(fields, batches())
+
+    def _awaited(self, work: Future[Any]) -> Any:
+        """A thread that waits for Arrow's next batch hears no Ctrl+C, so another waits for it."""
+        try:
+            return work.result()
+        finally:
+            while not work.done():
+                self.connection.interrupt()
+                with suppress(TimeoutError):
+                    work.exception(0.1)
 
     @contextmanager
     def view(self, name: str, rows: pa.Table | pa.RecordBatchReader) -> Iterator[str]:

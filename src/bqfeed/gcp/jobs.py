@@ -36,6 +36,7 @@ class Jobs:
     def __init__(self, google: Google) -> None:
         self._google = google
         self.billed = 0
+        self.is_interrupted = False
         self.labels: Mapping[str, str] = {}
         self.maximum_bytes_billed: int | None = google.environment.maximum_bytes_billed
         # For bqfeed's own statements, once a user's expression in them may name a table.
@@ -172,6 +173,9 @@ class Jobs:
                 job = found
             pause = 0.02
             while job.state != "DONE":
+                if self.is_interrupted:
+                    job.cancel(**self._google.patience)
+                    raise KeyboardInterrupt
                 if self._google.seconds_left < pause:
                     raise TransientError(
                         f"The job {job_id} is still running at the deadline.",

@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from bqfeed.dialect import Dialect
 from bqfeed.digest import fingerprint
 from bqfeed.embedded.engine import Engine
-from bqfeed.errors import Error, OutOfMemory, QueryError
+from bqfeed.errors import ONLY_READS, Error, OutOfMemory, QueryError
 from bqfeed.gcp import unload, user_sql
 from bqfeed.gcp.clients import Google
 from bqfeed.gcp.jobs import Jobs
@@ -57,6 +57,7 @@ _KINDS = {1: "TABLE", 2: "VIEW", 3: "EXTERNAL"}
 
 
 class BigQueryWarehouse:
+    is_exclusive = _is_read_only = False
     dialect = Dialect()
 
     def __init__(self, google: Google, store: BucketStore, dataset: str) -> None:
@@ -194,7 +195,27 @@ class BigQueryWarehouse:
         sql = with_libraries(sql, self._store.address)
         return user_sql.with_datasets(sql, self._environment.datasets), settings
 
+    def only_read(self) -> None:
+        self._is_read_only = True
+
+    def interrupt(self) -> None:
+        self._jobs.is_interrupted = True
+
+    def apart(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def _check_only_reads(self, sql: str, parameters: Parameters) -> None:
+        """BigQuery says no more of a script than that it is one."""
+        sql, settings = self._prepared(sql, parameters)
+        kind = self._jobs.query(sql, dry_run=True, **settings).statement_type
+        if kind != "SELECT":
+            raise QueryError(
+                ONLY_READS, hint="On BigQuery it takes one query." * (kind == "SCRIPT")
+            )
+
     def query(self, sql: str, parameters: Parameters, *, work: str = "") -> Rows:
+        if self._is_read_only:
+            self._check_only_reads(sql, parameters)
         for name in references(sql).created:
             self._tables.ensure_dataset(self.locate(TableName.parse(name, self._dataset)))
         sql, settings = self._prepared(sql, parameters)

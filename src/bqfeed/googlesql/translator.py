@@ -21,8 +21,17 @@ from bqfeed.schema import Field
 class Translator:
     """One session of GoogleSQL. Every fault in the SQL or its values is a QueryError."""
 
-    def __init__(self, engine: Engine, catalog: Catalog, *, dataset: str, store: Store) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        catalog: Catalog,
+        *,
+        dataset: str,
+        store: Store,
+        is_read_only: bool = False,
+    ) -> None:
         self._session = Session(engine, catalog, dataset, store)
+        self._is_read_only = is_read_only
 
     def run(self, sql: str, parameters: Mapping[str, object]) -> str | None:
         """Run a script. If it ends with a query, that is not run but returned, as DuckDB SQL.
@@ -30,13 +39,13 @@ class Translator:
         The SQL is good until `close`.
         """
         with self._reading(sql, parameters):
-            select = Script(self._session).run(parse_script(sql))
+            select = Script(self._session, self._is_read_only).run(parse_script(sql))
             return select and self._session.prepared(select)
 
     def describe(self, sql: str, parameters: Mapping[str, object]) -> tuple[Field, ...]:
         """Check a script, writing nothing, and give the columns of the query that ends it."""
         with self._reading(sql, parameters):
-            select = Script(self._session).check(parse_script(sql))
+            select = Script(self._session, self._is_read_only).check(parse_script(sql))
             return self._session.engine.describe(self._session.prepared(select)) if select else ()
 
     def expression(

@@ -1,7 +1,10 @@
 """The warehouse's DuckDB file, which one process holds at a time, and only while it works."""
 
+import os
+import shutil
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -20,22 +23,30 @@ from bqfeed.schema import TableName
 _SECONDS_FOR_OTHER_PROGRAMS = 30
 # An allowance, of which it takes only what its widest table needs.
 _TO_COMPACT = 1 << 30
+_COPIES = "copies"
 
 
 class Database:
     def __init__(
-        self, folder: Path, memory: int, observer: Observer, *, has_table_triggers: bool
+        self,
+        folder: Path,
+        memory: int,
+        observer: Observer,
+        *,
+        has_table_triggers: bool,
+        state: str = PRIVATE,
     ) -> None:
-        self._folder = folder
+        """`state` is the folder of its files, within the project's."""
+        self._folder, self._state = folder, folder / state
         # What the engine is allowed when it opens.
         self.memory = memory
         self._observer = observer
         self._has_table_triggers = has_table_triggers
-        self._lock = FileLock(folder / PRIVATE / "warehouse.lock")
+        self._lock = FileLock(self._state / "warehouse.lock")
         # Stands while the file is open, and so after a crash.
-        self._in_use = folder / PRIVATE / "warehouse.open"
+        self._in_use = self._state / "warehouse.open"
         # Stands from before rows are erased until their bytes have left the file.
-        self._to_compact = folder / PRIVATE / "warehouse.compact"
+        self._to_compact = self._state / "warehouse.compact"
         self._engine: Engine | None = None
         self._safeguard: Safeguard | None = None
         self.outside: OutsideWrites | None = None
@@ -61,7 +72,7 @@ class Database:
         if self._to_compact.exists():
             from bqfeed.local.compaction import compact
 
-            compact(self._folder / PRIVATE / "warehouse.duckdb", max(self.memory, _TO_COMPACT))
+            compact(self._state / "warehouse.duckdb", max(self.memory, _TO_COMPACT))
             self._to_compact.unlink()
 
     def compact_when_closed(self) -> None:
@@ -97,8 +108,10 @@ class Database:
         return self._open()
 
     def _open(self) -> Engine:
-        state = self._folder / PRIVATE
+        state = self._state
         database = state / "warehouse.duckdb"
+        # They may hold rows that have been erased since.
+        self._remove_abandoned_copies()
         if self._in_use.exists():
             recover(database, self._in_use, self.memory, self._observer)
         version = version_of(database)
@@ -119,6 +132,33 @@ class Database:
             self.outside = OutsideWrites(database, engine)
             self.outside.notice(version)
         return engine
+
+    def interrupt(self) -> None:
+        if engine := self._engine:
+            engine.interrupt()
+
+    @contextmanager
+    def copied(self) -> Iterator["Database"]:
+        """One that nobody else uses. It is gone afterwards."""
+        state = f"{PRIVATE}/{_COPIES}/{os.urandom(6).hex()}"
+        copy = Database(
+            self._folder, self.memory, Observer(), has_table_triggers=False, state=state
+        )
+        with ExitStack() as stack:
+            stack.callback(shutil.rmtree, self._folder / state, ignore_errors=True)
+            self._wait_for_lock()
+            try:
+                stack.enter_context(copy._lock)
+                for file in self._state.glob("warehouse.duckdb*"):
+                    shutil.copyfile(file, copy._state / file.name)
+            finally:
+                self._lock.release()
+            yield copy
+
+    def _remove_abandoned_copies(self) -> None:
+        for folder in self._state.glob(f"{_COPIES}/*"):
+            with suppress(Timeout), FileLock(folder / "warehouse.lock", timeout=0):
+                shutil.rmtree(folder, ignore_errors=True)
 
     def allow(self, memory: int) -> None:
         if self._engine:

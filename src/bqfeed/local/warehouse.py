@@ -51,6 +51,7 @@ class LocalWarehouse:
     dialect: Dialect = DUCKDB
     scratch_bytes: int | None = None
     rows_worth_a_query = 500
+    is_exclusive = True
     billed = None
 
     def __init__(
@@ -72,6 +73,7 @@ class LocalWarehouse:
             folder, allowance, observer, has_table_triggers=has_table_triggers
         )
         self._sessions: list[ExitStack] = []
+        self._is_read_only = False
 
     @contextmanager
     def session(
@@ -95,6 +97,21 @@ class LocalWarehouse:
             self._sessions.pop()
             if not self._sessions:
                 self.pause()
+
+    def only_read(self) -> None:
+        self._is_read_only = True
+
+    def interrupt(self) -> None:
+        self._database.interrupt()
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        shared = self._database
+        try:
+            with shared.copied() as self._database:
+                yield
+        finally:
+            self._database = shared
 
     def pause(self) -> None:
         self._database.close()
@@ -147,7 +164,13 @@ class LocalWarehouse:
         from bqfeed.googlesql import Translator
 
         engine = self.engine()
-        translator = Translator(engine, Catalog(engine), dataset=self._dataset, store=self._store)
+        translator = Translator(
+            engine,
+            Catalog(engine),
+            dataset=self._dataset,
+            store=self._store,
+            is_read_only=self._is_read_only,
+        )
         self._sessions[-1].callback(translator.close)
         self._sessions[-1].enter_context(_in_the_users_terms())
         return translator

@@ -19,7 +19,7 @@ from bqfeed.report import Report, StepResult
 from bqfeed.run import Request, Run
 from bqfeed.runner import Runner
 from bqfeed.schema import TableName
-from bqfeed.status import results_of
+from bqfeed.status import results_of, work_name
 
 Chosen = list[tuple[Plan, Entry]]
 
@@ -53,6 +53,8 @@ def path_pattern(run: Run, wanted: str) -> Pattern:
 def _test_for(run: Run, wanted: str) -> Callable[[Plan, Entry], bool]:
     if wanted in run.config.feeds:
         return lambda plan, _: plan.feed.name == wanted
+    if wanted.startswith("work:"):
+        return lambda plan, entry: work_name(plan.step, entry) == wanted
     pattern = path_pattern(run, wanted)
     table = str(run.warehouse.locate(TableName.parse(wanted, run.config.dataset)))
 
@@ -67,9 +69,11 @@ def _request(chosen: Chosen) -> Request:
     return Request(feeds=frozenset(plan.feed.name for plan, _ in chosen))
 
 
-def retrying(run: Run, what: Sequence[str]) -> Request:
+def retrying(run: Run, what: Sequence[str], feed: str) -> Request:
     found = _survey(run, is_thorough=any(feed.downloads for feed in run.config.feeds.values()))
-    troubled = [(plan, entry) for plan, entry in found if entry.trouble]
+    troubled = [
+        (plan, entry) for plan, entry in found if entry.trouble and feed in ("", plan.feed.name)
+    ]
     chosen = _named(run, troubled, what, "a file that is held or failed")
     # What was held may have been the server's fault, such as a page that asks to sign in.
     held = {(plan.feed.name, entry.blob.path) for plan, entry in chosen if entry.blob}
@@ -84,12 +88,13 @@ def _owed(downloads: list[Entry], chosen: Chosen) -> list[Entry]:
     return [e for e in downloads if any(e.work.values.items() <= own for own in values)]
 
 
-def skip(run: Run, what: Sequence[str]) -> Report:
+def skip(run: Run, what: Sequence[str], feed: str) -> Report:
     Runner(run, Request()).upgrade()
     open_work = [
         (plan, entry)
         for plan, entry in _survey(run)
         if entry.trouble or entry.verdict.kind == "outdated" or entry.verdict.lacks_source
+        if feed in ("", plan.feed.name)
     ]
     chosen = _named(run, open_work, what, "work that is held, failed or outdated")
     records = {id(entry): plan.accepted(entry) for plan, entry in chosen}

@@ -76,13 +76,13 @@ def _summary(transform: Transform) -> str:
     options = msgspec.to_builtins(transform)
     del options["transform"]
     is_single = len(transform.__struct_fields__) == 1
-    return " ".join(_spelled(next(iter(options.values())) if is_single else options).split())
+    return " ".join(spelled(next(iter(options.values())) if is_single else options).split())
 
 
-def _spelled(value: Any) -> str:
+def spelled(value: Any) -> str:
     if isinstance(value, dict):
-        return "; ".join(f"{key}: {_spelled(item)}" for key, item in value.items())
-    return ", ".join(value) if isinstance(value, list | tuple) else str(value)
+        return "; ".join(f"{key}: {spelled(item)}" for key, item in value.items())
+    return ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def preview_table(project: Project, table: str, *, rows: int = 10) -> Preview:

@@ -10,7 +10,7 @@ from bqfeed.patterns import Pattern
 from bqfeed.ports import Store
 from bqfeed.quick_load.outside import Source, is_address
 from bqfeed.spec import FILE, read_config
-from bqfeed.spec.editing import Text
+from bqfeed.spec.editing import Text, add_entry
 from bqfeed.spec.graph import undo_each_other
 from bqfeed.spec.models import Writes
 from bqfeed.spec.resolve import read_text
@@ -96,11 +96,9 @@ def _with_feed(
             ("connection", _connection_name(name), connection),
             ("feed", name, feed),
         ):
-            if value:
-                entries = document[f"{kind}s"] = document.get(f"{kind}s") or {}
-                if entries.setdefault(key, value) != value:
-                    hint = "Choose another name, or edit that one."
-                    raise ConfigError(f'{FILE} already has a {kind} "{key}".', hint=hint)
+            if value and not add_entry(document, f"{kind}s", key, value):
+                hint = "Choose another name, or edit that one."
+                raise ConfigError(f'{FILE} already has a {kind} "{key}".', hint=hint)
     return text.text
 
 

@@ -1,11 +1,18 @@
 """What the daemon is doing, for the terminal and the console."""
 
+import datetime as dt
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 
-from bqfeed.report import Observer, StepResult
+from msgspec.structs import replace
+
+from bqfeed.report import Observer, Report, StepResult
+
+_LONG = dt.timedelta(seconds=30)
+_MOST_IDLE_RUNS = 500
 
 
 class Activity(Observer):
@@ -18,6 +25,9 @@ class Activity(Observer):
         # Differs whenever a feed's state may.
         self.version = 0
         self._running: list[str] = []
+        self._since: dict[str, dt.datetime] = {}
+        # Runs that found nothing new, of which the ledger has no record.
+        self.idle_runs: deque[list[StepResult]] = deque(maxlen=_MOST_IDLE_RUNS)
 
     def changed(self) -> None:
         self.version = next(self._changes)
@@ -27,10 +37,25 @@ class Activity(Observer):
         with self._lock:
             return sorted(set(self._running))
 
+    @property
+    def slow(self) -> dict[str, dt.datetime]:
+        """The feeds that have been running for long, and since when."""
+        limit = dt.datetime.now(dt.UTC) - _LONG
+        return {feed: self._since[feed] for feed in self.running if self._since[feed] < limit}
+
+    def ended(self, report: Report, asked: str = "") -> None:
+        """`asked` is the feed that a person or a program started."""
+        results = report.results or [StepResult(feed=asked, step="", outcome="unchanged")]
+        if report.run and all(result.outcome == "unchanged" and result.feed for result in results):
+            at = dt.datetime.now(dt.UTC)
+            self.idle_runs.append([replace(result, run=report.run, at=at) for result in results])
+            self.changed()
+
     @contextmanager
     def working_on(self, feeds: Iterable[str]) -> Iterator[None]:
         names = list(feeds)
         with self._lock:
+            self._since |= dict.fromkeys({*names} - {*self._running}, dt.datetime.now(dt.UTC))
             self._running += names
         try:
             yield

@@ -74,6 +74,7 @@ class Daemon:
         self._timing = timing
         self._project = self._read(project)
         self._is_local = project.store.on_disk(FILE) is not None
+        self._editing = threading.Lock()
         self._stirred = threading.Event()
         self._ended = threading.Event()
         self._settling = Settling(project.store, timing.settle, self._stirred)
@@ -106,6 +107,13 @@ class Daemon:
         if feed not in feeds or not (lane := self._lanes.get(_lane_of(feeds[feed]))):
             raise ConfigError(f'There is no feed "{feed}".', hint=suggest(feed, feeds))
         return lane.request(feed, work)
+
+    def edit(self, change: Callable[[Project], None]) -> None:
+        """Change the project's files, one caller at a time, and go by them at once."""
+        with self._editing:
+            change(self.open_project())
+            self._definition = _definition_stamps(self.config)
+            self._reload(is_edit=True)
 
     def start(self) -> None:
         self._arrange()
@@ -216,7 +224,8 @@ class Daemon:
             self._guarded(self._release_files)
             if time.monotonic() - glanced >= self._timing.glance and not self._ended.is_set():
                 glanced = time.monotonic()
-                self._guarded(self._follow_edits)
+                with self._editing:
+                    self._guarded(self._follow_edits)
 
     def _release_files(self) -> None:
         ready, missed = self._settling.release()

@@ -124,7 +124,7 @@ class Lane:
                 request = self._requests.popleft() if self._requests else None
             if request:
                 feed, work, future = request
-                self._run(project, [feed], work, future)
+                self._run(project, [feed], work, future, asked=feed)
                 self._activity.changed()
             if hints:
                 self._answer(project, hints)
@@ -145,7 +145,12 @@ class Lane:
         self._run(project, woken, wake, Future())
 
     def _run(
-        self, project: Project, feeds: list[str], work: Request, future: Future[Report]
+        self,
+        project: Project,
+        feeds: list[str],
+        work: Request,
+        future: Future[Report],
+        asked: str = "",
     ) -> None:
         try:
             with self._activity.working_on(feeds):
@@ -155,6 +160,7 @@ class Lane:
             self._activity.notice(str(error) if is_ours else traceback.format_exc())
             self._put_off(dt.datetime.now(dt.UTC) + _PAUSE_AFTER_FAULT)
             return future.set_exception(error)
+        self._activity.ended(report, asked)
         self._put_off(report.wake_at)
         if any(result.outcome == "failed" for result in report.results):
             self._put_off(dt.datetime.now(dt.UTC) + _PAUSE_AFTER_FAULT)

@@ -58,7 +58,9 @@ class Secrets:
         """To the project's .env, which only its owner may read if it is new."""
         handle = os.open(self._folder / ".env", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         with os.fdopen(handle, "w") as file:
-            file.write(f"\n{name}={value}\n")
+            is_plain = re.fullmatch(r"[\w-]*", value)
+            escaped = value.replace("\\", "\\\\").replace("'", "\\'")
+            file.write(f"\n{name}={value}\n" if is_plain else f"\n{name}='{escaped}'\n")
         self._from_file[name] = value
 
     def get(self, name: str) -> str:

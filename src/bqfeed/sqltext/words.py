@@ -16,7 +16,7 @@ _RESERVED = """
 RESERVED = frozenset(_RESERVED.split())
 _SKIPPED = r"""--[^\n]*|\#[^\n]*|/\*.*?\*/|'''(?:\\.|.)*?'''|\"\"\"(?:\\.|.)*?\"\"\""""
 _STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
-_PART = r"(?:`[^`]*`|\w+)"
+_PART = r"(?:`(?:\\.|[^`\\])*`|\w+)"
 # Left for `re` to compile when first used, since a plain load has no SQL.
 _WORD = rf"(?s){_SKIPPED}|{_STRING}|(@*(?:[\w-]+\.(?=\w+\.\w))?{_PART}(?:\.{_PART})*|\S)"
 _CLOCKS = {"CURRENT_DATE", "CURRENT_DATETIME", "CURRENT_TIMESTAMP"}

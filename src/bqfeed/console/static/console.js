@@ -1,4 +1,4 @@
-// Every page works without this. It keeps pages current, and adds two conveniences.
+// Every page works without this. It keeps pages current, and adds a few conveniences.
 "use strict";
 
 const PAUSE = 1000;
@@ -28,11 +28,13 @@ async function refresh(main) {
   const pulse = await fetch("/pulse");
   if (!pulse.ok) throw new Error(pulse.statusText);
   if ((await pulse.text()) === main.dataset.pulse || String(getSelection())) return;
+  if (document.activeElement.matches("input[type=search], input[type=file]")) return;
   const response = await fetch(location.href);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("main[data-pulse]");
   if (!fresh) throw new Error(response.statusText);
   replaceContent(main, fresh);
+  if (!main.querySelector(".running")) document.querySelector("#news[data-did=started]")?.remove();
   document.getElementById("trouble-count").textContent = page.getElementById("trouble-count").textContent;
 }
 
@@ -49,7 +51,17 @@ async function follow(main) {
 const live = document.querySelector("main[data-pulse]");
 if (live) setTimeout(follow, PAUSE, live);
 
-// The news of a button's work should not be told again on a reload.
+// To ask for its progress is to say that somebody still waits for it.
+async function awaitAnswer(address) {
+  while ((await (await fetch(address)).text()) === "waiting");
+  location.reload();
+}
+
+const waiting = document.getElementById("waiting");
+if (waiting) awaitAnswer(waiting.dataset.progress).catch(() => {});
+
+// The news of a button's work should not outlast the facts, nor be told again on a reload.
+setTimeout(() => document.getElementById("news")?.remove(), 10 * PAUSE);
 const address = new URL(location.href);
 if (address.searchParams.has("did")) {
   address.searchParams.delete("did");
@@ -64,3 +76,10 @@ document.addEventListener("submit", (event) => {
 document.getElementById("query")?.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
 });
+
+document.addEventListener("change", (event) => {
+  if ("sends" in event.target.dataset) event.target.form.requestSubmit();
+});
+
+const zone = document.querySelector("input[name=zone]");
+if (zone) zone.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;

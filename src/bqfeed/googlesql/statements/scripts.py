@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from bqfeed.embedded.dialect import DUCKDB
+from bqfeed.errors import ONLY_READS
 from bqfeed.googlesql import types, values
 from bqfeed.googlesql.coercion import coerce, settle
 from bqfeed.googlesql.problems import Problem
@@ -25,8 +26,8 @@ class _Jump(Exception):
 
 
 class Script:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, is_read_only: bool) -> None:
+        self._session, self._is_read_only = session, is_read_only
         self._scope = Scope(Compiler(session))
         # The latest statement's SQL and position, if it is a query. It has not been run.
         self._pending: tuple[str, int] | None = None
@@ -71,6 +72,10 @@ class Script:
 
     def _one(self, statement: tree.Node) -> None:
         scope = self._scope
+        is_temporary = isinstance(statement, commands.Create) and statement.temporary
+        writes = isinstance(statement, commands.Definition | commands.Modify) and not is_temporary
+        if self._is_read_only and writes:
+            raise Problem(ONLY_READS)
         match statement:
             case tree.Query():
                 self._pending = _result(scope.relation(statement)), statement.at

@@ -1,34 +1,16 @@
-"""What the SQL box accepts, and its rows as a file."""
+"""A query's rows, as a file to download."""
 
 import re
 import shutil
 import tempfile
 from typing import IO
 
-from bqfeed.errors import Error
 from bqfeed.ports import draft_path
 from bqfeed.project import Project
 from bqfeed.result import text_of, tuples
 from bqfeed.spelling import csv_line
-from bqfeed.sqltext.words import words_of
 
-_READING = re.compile(
-    r"(\(|SELECT|WITH|FROM|DECLARE|SET|CREATE( OR REPLACE)? TEMP(ORARY)? FUNCTION)( |$)"
-)
-# In pipe syntax, a query can end by writing.
-_PIPED_WRITE = re.compile(r"\| > (CREATE|INSERT|EXPORT)\b")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-
-
-def check_reads_only(sql: str) -> None:
-    """A guard against slips. What the console may do at all is set by its user's grants."""
-    text = " ".join(word.keyword if word.keyword[:1] != "`" else "name" for word in words_of(sql))
-    statements = [statement.strip() for statement in text.split(";") if statement.strip()]
-    if not statements:
-        raise Error("There is no query to run.", hint="Try SELECT * FROM and a table's name.")
-    if _PIPED_WRITE.search(text) or not all(map(_READING.match, statements)):
-        hint = "Start with SELECT or WITH. To change a table, use `bqfeed query` in a terminal."
-        raise Error("The SQL box only reads.", hint=hint)
 
 
 def download(project: Project, sql: str, format: str) -> IO[bytes]:
