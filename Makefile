@@ -15,7 +15,7 @@ test-cloud: $(READY)
 	$(BIN)/pytest --cloud --numprocesses auto --maxprocesses 4 --quiet
 
 test-servers: $(READY)
-	$(BIN)/pytest --servers --numprocesses auto --maxprocesses 4 --quiet tests/connections
+	$(BIN)/pytest --servers --numprocesses auto --maxprocesses 4 --quiet
 	$(BIN)/pytest --servers --cloud --numprocesses auto --maxprocesses 4 --quiet tests/connections
 
 bench: $(READY)

@@ -1,7 +1,8 @@
 """`pytest` runs the suite on the local back end, and `pytest --cloud` on Google Cloud's emulators.
 
 A test that takes `site` runs on both. One that takes `local` runs only without --cloud, and one
-that takes `cloud` or `emulators` only with it. Those that take `servers` run only with --servers.
+that takes `cloud` or `emulators` only with it. Those that take `servers` or `browser` need other
+programs, and run only with --servers.
 """
 
 import os
@@ -34,13 +35,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--cloud", action="store_true", help="run on BigQuery and Cloud Storage")
-    parser.addoption("--servers", action="store_true", help="run on SFTP, S3 and databases")
+    parser.addoption("--servers", action="store_true", help="run what needs servers or a browser")
 
 
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         names = set(item.fixturenames)
-        if ("servers" in names) != config.getoption("servers"):
+        if bool(names & {"servers", "browser"}) != config.getoption("servers"):
             return False
         if not config.getoption("cloud"):
             return not names & {"cloud", "emulators"}

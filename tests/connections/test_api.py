@@ -101,8 +101,7 @@ def test_an_empty_delivery_is_held(local, desk):
     desk.has()
     assert "allow_shrink" in local.trouble("f")
     desk.has((2, 1))
-    local.project.run("f")
-    assert ids(local) == [2]
+    assert local.run("f").ok and ids(local) == [2]
 
 
 def test_numbers_land_as_they_were_written(local, web):

@@ -120,7 +120,7 @@ def test_a_remedy_shows_its_effect_and_keeps_the_layout(local):
         client.get(client.link)
         remedy = next(each for each in remedies(client) if "null_values" in each["remedy"])
         review = sent(client, "/feeds/f/remedy", **remedy)
-        assert "1 2 2 NULL" in words(review) and "Work due f: load" in words(review)
+        assert "n whole number 1 2 2 NULL" in words(review) and "Work due f: load" in words(review)
         local.write("feeds.yaml", f"{KEPT}# Theirs.\n")
         assert "has been edited since" in words(saved(client, review))
         local.write("feeds.yaml", KEPT)

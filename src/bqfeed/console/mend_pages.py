@@ -18,6 +18,7 @@ from bqfeed.editing.trials import READING_KEYS, Reading, Trial
 from bqfeed.project import Project
 from bqfeed.remedies import Remedy
 from bqfeed.report import Report, StepResult
+from bqfeed.schema import TableName
 from bqfeed.spec.editing import add_edit, step_in
 from bqfeed.spec.models import Load
 
@@ -119,9 +120,13 @@ def _edit(trouble: StepResult, remedy: Remedy) -> ResponseReturnValue:
     with project.store.open(blob) as file:
         trial.take(PurePosixPath(blob.path).name, file)
     given = msgspec.to_builtins(options, enc_hook=int)
-    return review(
-        proposal, origin, trial, Reading(load={k: given[k] for k in READING_KEYS if k in given})
-    )
+    reading = Reading(load={key: given[key] for key in READING_KEYS if key in given})
+    with project.working() as run:
+        table = run.table(TableName.parse(trouble.target, ""))
+    # One file's values, by themselves, might take other types than the table has.
+    stored = (f for f in (table.fields if table else ()) if not (f.fields or f.name[0] == "_"))
+    reading.load["columns"] = {field.name: field.type_text for field in stored} | options.columns
+    return review(proposal, origin, trial, reading)
 
 
 @routes.get("/commands/<id>")

@@ -54,6 +54,8 @@ if (live) setTimeout(follow, PAUSE, live);
 // To ask for its progress is to say that somebody still waits for it.
 async function awaitAnswer(address) {
   while ((await (await fetch(address)).text()) === "waiting");
+  // If the answer is a download, this page stays.
+  waiting.textContent = "It is ready.";
   location.reload();
 }
 
@@ -83,3 +85,5 @@ document.addEventListener("change", (event) => {
 
 const zone = document.querySelector("input[name=zone]");
 if (zone) zone.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+document.querySelector("th.new, th.changed")?.scrollIntoView({ block: "nearest", inline: "center" });
