@@ -10,7 +10,7 @@ from bqfeed.dialect import Dialect
 from bqfeed.errors import Error
 from bqfeed.ports import Rows
 from bqfeed.run import Run
-from bqfeed.schema import Table, TableName
+from bqfeed.schema import Table, TableName, carried
 from bqfeed.spec.quantities import spell_size
 from bqfeed.tables import existing_table
 
@@ -35,12 +35,12 @@ def sample(source: Run, run: Run, text: str, count: int, confirm: Callable[[str]
 def _store(run: Run, name: TableName, like: Table, rows: Rows) -> int:
     """In place of any table of that name. Returns how many rows there were."""
     warehouse, failures = run.warehouse, list[Error]()
-    engine = warehouse.engine()
-    dialect, schema = engine.dialect, arrow_schema(like.fields)
-    columns = ", ".join(
-        f"CAST({dialect.name(f.name)} AS {dialect.type(f)}) AS {dialect.name(f.name)}"
-        for f in like.fields
+    engine, sent = warehouse.engine(), list(map(carried, like.fields))
+    dialect, schema = engine.dialect, arrow_schema(sent)
+    typed = ", ".join(
+        f"CAST({dialect.name(f.name)} AS {dialect.type(f)}) AS {dialect.name(f.name)}" for f in sent
     )
+    columns = dialect.reshaped(sent, like.fields)
 
     def batches() -> Iterator[pa.RecordBatch]:
         try:
@@ -51,7 +51,9 @@ def _store(run: Run, name: TableName, like: Table, rows: Rows) -> int:
     with engine.view(
         "_bqfeed_sample", pa.RecordBatchReader.from_batches(schema, batches())
     ) as view:
-        staged = warehouse.stage([f"SELECT {columns} FROM {view}"], like.fields)
+        staged = warehouse.stage(
+            [f"SELECT {columns} FROM (SELECT {typed} FROM {view})"], like.fields
+        )
     if failures:
         raise failures[0]
     with warehouse.transaction() as transaction:

@@ -33,6 +33,8 @@ TYPE_ALIASES = {
     "BOOLEAN": "BOOL",
     "RECORD": "STRUCT",
 }
+# The embedded engine and Arrow have no common form for these, so they travel as checked text.
+CARRIED_AS_TEXT = ("BIGNUMERIC", "GEOGRAPHY")
 
 
 def type_named(name: str) -> str:
@@ -78,6 +80,11 @@ class Field(Struct, frozen=True):
         members = ", ".join(f"{field.name} {field.type_text}" for field in self.fields)
         element = f"STRUCT<{members}>" if self.type == "STRUCT" else self.type
         return f"ARRAY<{element}>" if self.repeated else element
+
+
+def carried(field: Field) -> Field:
+    """The field as it travels."""
+    return field.with_scalars(dict.fromkeys(CARRIED_AS_TEXT, "STRING"))
 
 
 def find(fields: Iterable[Field], name: str) -> Field | None:

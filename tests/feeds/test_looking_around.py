@@ -33,7 +33,7 @@ def test_a_sample_has_the_exact_types(cloud):
     cloud.project.query("""
         CREATE TABLE t AS SELECT n, NUMERIC '1.5' AS m, DATETIME '2025-03-03 01:02:03' AS d,
             TIMESTAMP '2025-03-03 01:02:03' AS t, b'x' AS b, [STRUCT(1 AS a, 'z' AS s)] AS r,
-            CAST(NULL AS DATE) AS nothing, JSON '{"a":1}' AS j
+            CAST(NULL AS DATE) AS nothing, JSON '{"a":1}' AS j, BIGNUMERIC '-1.5' AS big
         FROM UNNEST([1, 1, 1]) AS n""")
     laptop = bqfeed.Project(cloud.folder)
     assert laptop.sample("t", "cloud", rows=2) == 2

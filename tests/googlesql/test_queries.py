@@ -100,7 +100,7 @@ def test_describe_writes_nothing(db):
         ("SELECT 1,\n  read_csv('/x')", "line 2, column 3", "The function read_csv is not"),
         ("SELECT * FROM read_text('x')", "line 1, column 15", "The table function read_text"),
         ("SELECT ST_AREA(NULL)", "line 1, column 8", "The function ST_AREA is not"),
-        ("SELECT CAST(1 AS BIGNUMERIC)", "line 1, column 18", "The type BIGNUMERIC is not"),
+        ("SELECT CAST(NULL AS RANGE<DATE>)", "line 1, column 21", "The type RANGE is not"),
         ("SELECT 1 FROM a TABLESAMPLE SYSTEM (1 PERCENT)", "line 1, column 17", "TABLESAMPLE"),
         ("SELECT ?", "line 1, column 8", "A positional parameter is not"),
         ("SELECT SAFE.RAND()", "line 1, column 8", "SAFE. on a function that is random"),
@@ -207,3 +207,24 @@ def test_arrays_are_read_without_a_join(db):
 )
 def test_documented_answers(db, sql, expected):
     assert db.value(f"SELECT {sql}") == expected
+
+
+def test_a_column_named_as_its_table_is_hidden_only_by_a_name_of_its_own(db):
+    db.rows("CREATE TABLE stats.rain AS SELECT 40 AS rain")
+    assert db.value("SELECT rain FROM `acme.stats.rain`") == 40
+    assert db.value("SELECT rain FROM stats.rain") == {"rain": 40}
+
+
+def test_a_doubled_apostrophe_is_no_escape(db):
+    assert "\\'" in db.failure("SELECT 'O''Brien'").hint
+    assert db.value("SELECT 'O' 'Brien'") == "OBrien"
+
+
+def test_json_text_is_read_past_a_trailing_comma(db):
+    text = '{"a": {"b": [1, ],}, "c": "x,}"}'
+    assert db.value("SELECT JSON_VALUE(t, '$.c') FROM UNNEST([@text]) t", text=text) == "x,}"
+
+
+def test_the_case_of_a_tables_name_counts(db):
+    db.rows("CREATE TABLE Orders AS SELECT 1 AS id")
+    assert 'Write "Orders"' in db.failure("SELECT ID FROM orders").hint

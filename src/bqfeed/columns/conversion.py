@@ -19,14 +19,12 @@ from bqfeed.columns.notations import (
 from bqfeed.columns.untyped import EMPTY, QUOTED, TEXT
 from bqfeed.dialect import MISFIT, Dialect
 from bqfeed.headers import key_of
-from bqfeed.schema import Field
+from bqfeed.schema import CARRIED_AS_TEXT, Field, carried
 
 # A column's key, then those of the struct members down to a scalar.
 Path = tuple[str, ...]
 # What a survey calls a value of no notation, and a NULL where one is not allowed.
 WORDS, MISSING = "words", "missing"
-# The embedded engine lacks these, so they are staged as checked text.
-CARRIED_AS_TEXT = ("BIGNUMERIC", "GEOGRAPHY")
 
 
 class Wanted(NamedTuple):
@@ -85,6 +83,8 @@ class Converter:
             return holds_number(self._dialect, plain, kind.type, may_round=kind.is_lenient)
         if kind.type in MOMENTS:
             return holds_moment(self._dialect, plain, kind.type, assumes_utc=kind.is_lenient)
+        if kind.type == "GEOGRAPHY":
+            return f"{self._dialect.safe_cast(plain, kind.type)} IS NOT NULL"
         return "TRUE"
 
     def text(self, value: str, field: Field) -> str:
@@ -195,11 +195,6 @@ class Converter:
         if not branches:
             return dialect.null(carried(Field("", "STRING" if type == EMPTY else type)))
         return f"CASE {' '.join(f'WHEN {test} THEN {value}' for test, value in branches)} END"
-
-
-def carried(field: Field) -> Field:
-    """The field as it is staged."""
-    return field.with_scalars(dict.fromkeys(CARRIED_AS_TEXT, "STRING"))
 
 
 def numbered(fields: Sequence[Field]) -> list[tuple[str, Field]]:

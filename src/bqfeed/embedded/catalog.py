@@ -56,6 +56,10 @@ class Catalog:
         found = self._entries(prefix.dataset, f"starts_with(name, {DUCKDB.text(prefix.table)})")
         return [entry for entry in found if not entry.name.table.startswith(STAGING_PREFIX)]
 
+    def has_dataset(self, name: str) -> bool:
+        named = f"lower(schema_name) = lower({DUCKDB.text(name)}) AND NOT internal"
+        return bool(self._engine.execute(f"SELECT 1 FROM duckdb_schemas() WHERE {named}"))
+
     def entry(self, name: TableName) -> Listed | None:
         named = f"lower(name) = lower({DUCKDB.text(name.table)})"
         return next(self._entries(name.dataset, named), None)

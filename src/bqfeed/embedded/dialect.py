@@ -5,8 +5,12 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from bqfeed.dialect import Dialect
+from bqfeed.embedded import big_numbers
 from bqfeed.embedded.types import duckdb_type
 from bqfeed.schema import Field, TableName
+
+# A latitude past a pole, or a third coordinate.
+_NOT_ON_EARTH = r"\d -?(9[1-9]|90\.|\d{3}|[\d.]+e\+)| (Z|M|ZM) |nan|inf"
 
 
 class DuckDialect(Dialect):
@@ -37,13 +41,21 @@ class DuckDialect(Dialect):
     def safe_cast(self, text: str, type: str) -> str:
         if type == "BYTES":
             return f"TRY(from_base64({text}))"
-        return f"TRY_CAST({text} AS {duckdb_type(type)})"
+        if type == "BIGNUMERIC":
+            return big_numbers.from_text(text)
+        value = f"TRY_CAST({text} AS {duckdb_type(type)})"
+        if type == "GEOGRAPHY":
+            is_misplaced = f"regexp_matches(CAST({value} AS VARCHAR), '{_NOT_ON_EARTH}')"
+            return f"CASE WHEN NOT {is_misplaced} THEN {value} END"
+        return value
 
     def as_text(self, value: str, type: str) -> str:
         text = f"CAST({value} AS VARCHAR)"
         special = {
             "BYTES": f"to_base64({value})",
             "NUMERIC": f"rtrim(rtrim({text}, '0'), '.')",
+            "BIGNUMERIC": big_numbers.to_text(value),
+            "GEOGRAPHY": rf"regexp_replace({text}, '([A-Z]) \(', '\1(', 'g')",
             "FLOAT64": f"CASE WHEN suffix({text}, '.0') THEN {text}[:-3] ELSE {text} END",
         }
         return special.get(type, text)

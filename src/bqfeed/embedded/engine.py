@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ from bqfeed.embedded.failures import gist_of, reporting_errors
 from bqfeed.embedded.types import field_of
 from bqfeed.errors import QueryError
 from bqfeed.ports import Rows
-from bqfeed.schema import Field
+from bqfeed.schema import Field, carried
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -134,6 +134,9 @@ class Engine:
 
         self.leave_room_for_arrow()
         fields = self.describe(select)
+        has_carried = any(carried(field) != field for field in fields)
+        if has_carried:
+            select = _as_carried(select, fields)
 
         def batches() -> Generator[pa.RecordBatch]:
             with reporting_errors(), ThreadPoolExecutor(1) as thread:
@@ -144,7 +147,7 @@ class Engine:
                         while (
                             batch := self._awaited(thread.submit(next, reader, None))
                         ) is not None:
-                            yield batch
+                            yield _as_declared(batch, fields) if has_carried else batch
                 except OSError as error:  # how Arrow passes on a failure in mid-stream
                     if self._is_interrupted:
                         raise KeyboardInterrupt from None
@@ -202,3 +205,23 @@ class Engine:
     def close(self) -> None:
         with reporting_errors():
             self.connection.close()
+
+
+def _as_carried(select: str, fields: Sequence[Field]) -> str:
+    # By position, since a result may repeat a name.
+    names = [f"c{number}" for number in range(len(fields))]
+    values = map(DUCKDB.reshape, names, fields, map(carried, fields))
+    return f"SELECT {', '.join(values)} FROM ({select}) AS _rows({', '.join(names)})"
+
+
+def _as_declared(batch: pa.RecordBatch, fields: Sequence[Field]) -> pa.RecordBatch:
+    import pyarrow as pa
+
+    from bqfeed.arrow import arrow_type
+
+    # Unchecked, because the greatest values have one digit more than Arrow declares.
+    columns = [
+        column if carried(field) == field else column.cast(arrow_type(field), safe=False)
+        for column, field in zip(batch.columns, fields, strict=True)
+    ]
+    return pa.record_batch(columns, [field.name for field in fields])

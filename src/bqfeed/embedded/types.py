@@ -12,6 +12,7 @@ DUCKDB_TYPES = {
     "INT64": "BIGINT",
     "FLOAT64": "DOUBLE",
     "NUMERIC": "DECIMAL(38,9)",
+    "BIGNUMERIC": "BIGNUM",
     "BOOL": "BOOLEAN",
     "DATE": "DATE",
     "TIME": "TIME",
@@ -19,6 +20,7 @@ DUCKDB_TYPES = {
     "TIMESTAMP": "TIMESTAMPTZ",
     "BYTES": "BLOB",
     "JSON": "JSON",
+    "GEOGRAPHY": "GEOMETRY",
 }
 _INTEGERS = ("tinyint", "smallint", "integer", "bigint", "hugeint")
 _BY_TYPE_ID = {
@@ -28,6 +30,8 @@ _BY_TYPE_ID = {
     **dict.fromkeys(("timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns"), "DATETIME"),
     "timestamp with time zone": "TIMESTAMP",
     "decimal": "NUMERIC",
+    "bignum": "BIGNUMERIC",
+    "geometry": "GEOGRAPHY",
     "boolean": "BOOL",
     "date": "DATE",
     "time": "TIME",

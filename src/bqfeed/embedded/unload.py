@@ -6,7 +6,7 @@ from pathlib import Path
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
 from bqfeed.ports import FileFormat
-from bqfeed.schema import Field
+from bqfeed.schema import Field, carried
 from bqfeed.spelling import spelled
 
 
@@ -18,6 +18,8 @@ def copy_to(
     columns = ", ".join(
         f"{value} AS {DUCKDB.name(f.name)}" for value, f in zip(values, fields, strict=True)
     )
+    if format.name == "parquet":
+        columns = DUCKDB.reshaped(fields, map(carried, fields))
     compression = f"COMPRESSION '{'gzip' if format.gzip else 'uncompressed'}'"
     options = {
         "csv": (

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bqfeed.arrow import arrow_schema
-from bqfeed.columns.conversion import carried
 from bqfeed.dialect import Dialect
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.unload import copy_to
@@ -21,6 +20,7 @@ from bqfeed.gcp.jobs import Jobs
 from bqfeed.gcp.store import BucketStore
 from bqfeed.gcp.tables import SOURCE_FORMATS
 from bqfeed.ports import Blob, FileFormat, Staged, draft_path
+from bqfeed.schema import carried
 from bqfeed.spelling import csv_line, spelled
 
 if TYPE_CHECKING:

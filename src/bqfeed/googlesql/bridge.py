@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from importlib import import_module
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any
@@ -16,11 +17,14 @@ from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
+from bqfeed.embedded import big_numbers
 from bqfeed.embedded.engine import Engine
 from bqfeed.embedded.failures import reporting_errors
 from bqfeed.googlesql.problems import MARK
+from bqfeed.googlesql.runtime.decimals import fitted
 from bqfeed.googlesql.types import JSON, STRING, WORD, Type
 from bqfeed.googlesql.values import NULL, Value, constant, failure
+from bqfeed.schema import CARRIED_AS_TEXT
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -53,7 +57,7 @@ class Python(Struct, frozen=True):
         arguments = tuple(constant(a.known, STRING) if a.type == WORD else a for a in arguments)
         parameters = tuple(argument.type.settled for argument in arguments)
         arguments = tuple(constant(None, a.type.settled) if a == NULL else a for a in arguments)
-        function = self._function(parameters, safe)
+        function = self._function(parameters, result, safe)
         if all_known(arguments):
             try:
                 return constant(function(*(argument.known for argument in arguments)), result)
@@ -63,12 +67,16 @@ class Python(Struct, frozen=True):
         def run(columns: Sequence[pa.ChunkedArray]) -> pa.Array:
             import pyarrow as pa
 
-            return pa.array(list(map(function, *(column.to_pylist() for column in columns))))
+            given = (_received(c.to_pylist(), t) for c, t in zip(columns, parameters, strict=True))
+            return pa.array(_returned(list(map(function, *given)), result))
 
-        name = publish(repr((self, parameters, result, safe)), Batched(run, parameters, result))
-        return call(name, arguments, result)
+        batched = Batched(run, tuple(type.crossing for type in parameters), result.crossing)
+        name = publish(repr((self, parameters, result, safe)), batched)
+        return call(name, list(map(_crossing, arguments)), result)
 
-    def _function(self, parameters: tuple[Type, ...], safe: bool) -> Callable[..., Any]:
+    def _function(
+        self, parameters: tuple[Type, ...], result: Type, safe: bool
+    ) -> Callable[..., Any]:
         module, _, name = self.path.partition(".")
         function = getattr(import_module(f"{__package__}.runtime.{module}"), name)
         keywords = {"types": parameters} if self.typed else {}
@@ -77,7 +85,8 @@ class Python(Struct, frozen=True):
             if None in row[: self.strict]:
                 return None
             try:
-                return function(*row, **keywords)
+                answer = function(*row, **keywords)
+                return fitted(answer, result.kind) if isinstance(answer, Decimal) else answer
             except (ValueError, ArithmeticError) as error:
                 if safe:
                     return None
@@ -85,6 +94,34 @@ class Python(Struct, frozen=True):
                 raise ValueError(f"{MARK}{reason}") from None
 
         return one_row
+
+
+def _crossing(value: Value) -> Value:
+    type = value.type.crossing
+    return value if type == value.type else Value(f"CAST({value.sql} AS {type.sql})", type)
+
+
+def _received(values: list[Any], type: Type) -> list[Any]:
+    return _converted(values, type, big_numbers.number_of)
+
+
+def _returned(values: list[Any], type: Type) -> list[Any]:
+    return _converted(values, type, lambda number: str(big_numbers.units_of(number)))
+
+
+def _converted(values: list[Any], type: Type, convert: Callable[[Any], Any]) -> list[Any]:
+    """With each BIGNUMERIC converted, at any depth."""
+
+    def one(value: Any, type: Type) -> Any:
+        if value is None or not type.holds("BIGNUMERIC"):
+            return value
+        if type.kind == "ARRAY":
+            return [one(item, type.element) for item in value]
+        if type.kind == "STRUCT":
+            return dict(zip(value, map(one, value.values(), type.parts), strict=True))
+        return convert(value)
+
+    return [one(value, type) for value in values] if type.holds("BIGNUMERIC") else values
 
 
 def all_known(arguments: Sequence[Value]) -> bool:
@@ -103,7 +140,8 @@ def withdraw(name: str) -> None:
 
 def call(name: str, arguments: Sequence[Value], result: Type) -> Value:
     sql = f"{name}({', '.join(argument.sql for argument in arguments)})"
-    return Value(f"CAST({sql} AS {result.sql})" if result.holds("JSON") else sql, result)
+    is_text = result.holds("JSON", *CARRIED_AS_TEXT)
+    return Value(f"CAST({sql} AS {result.sql})" if is_text else sql, result)
 
 
 def needed(sql: str) -> set[str]:

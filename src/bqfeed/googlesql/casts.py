@@ -7,10 +7,12 @@ from decimal import Decimal
 
 from msgspec import structs
 
+from bqfeed.embedded import big_numbers
 from bqfeed.googlesql import clock, types, values
 from bqfeed.googlesql.bridge import Python
 from bqfeed.googlesql.problems import Problem
 from bqfeed.googlesql.types import (
+    BIGNUMERIC,
     BOOL,
     BYTES,
     DATE,
@@ -93,6 +95,19 @@ _SCALAR: dict[tuple[Type, Type], str | Python | Callable[[Value], Value]] = {
         "NUMERIC cannot hold the value ",
         "$0",
     ),
+    (INT64, BIGNUMERIC): "CAST($0 || repeat('0', 38) AS BIGNUM)",
+    (
+        NUMERIC,
+        BIGNUMERIC,
+    ): "CAST(replace(CAST($0 AS VARCHAR), '.', '') || repeat('0', 29) AS BIGNUM)",
+    (FLOAT64, BIGNUMERIC): Python("decimals.exactly"),
+    (STRING, BIGNUMERIC): Python("decimals.from_literal"),
+    (BIGNUMERIC, STRING): big_numbers.to_text("$0"),
+    (BIGNUMERIC, FLOAT64): "CAST(CAST($0 AS VARCHAR) || 'e-38' AS DOUBLE)",
+    (BIGNUMERIC, NUMERIC): Python("decimals.exactly"),
+    (BIGNUMERIC, INT64): lambda v: cast(
+        Python("decimals.round_digits")(NUMERIC, v, constant(0, INT64)), INT64
+    ),
     **{(type, STRING): "CAST($0 AS VARCHAR)" for type in (BOOL, INT64, DATE)},
     (NUMERIC, STRING): "rtrim(rtrim(CAST($0 AS VARCHAR), '0'), '.')",
     (FLOAT64, STRING): """CASE WHEN $0 = 0 THEN '0' WHEN isnan($0) THEN 'nan'
@@ -146,6 +161,8 @@ def cast(value: Value, target: Type) -> Value:
 def safe_cast(value: Value, target: Type) -> Value:
     if value.type == STRING and target in _FROM_TEXT:
         return _from_text(value, target)
+    if isinstance(function := _SCALAR.get((value.type, target)), Python):
+        return function(target, value, safe=True)
     if value.type.kind == target.kind == "STRUCT" and len(value.type.parts) == len(target.parts):
         return _cast_nested(value, target, safe_cast)
     if value.type.kind == "ARRAY" and value.flexible:
@@ -211,7 +228,9 @@ def _fold(value: Value, target: Type) -> Value | None:
     known = value.known
     if value.digits and target == NUMERIC:
         return Value(f"CAST('{value.digits}' AS {NUMERIC.sql})", NUMERIC)
-    if value.type == INT64 and isinstance(known, int) and target in (FLOAT64, NUMERIC):
+    if value.digits and target == BIGNUMERIC:
+        return cast(constant(value.digits, STRING), target)
+    if value.type == INT64 and isinstance(known, int) and target in types.WIDER[INT64]:
         return constant(float(known) if target == FLOAT64 else Decimal(known), target)
     if not isinstance(known, str) or target not in (DATE, DATETIME, TIMESTAMP):
         return None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bqfeed.googlesql import types
 from bqfeed.googlesql.casts import cast
 from bqfeed.googlesql.problems import Problem
-from bqfeed.googlesql.types import FLOAT64, INT64, NUMERIC, STRING, UNTYPED, Type
+from bqfeed.googlesql.types import BIGNUMERIC, FLOAT64, INT64, NUMERIC, STRING, UNTYPED, Type
 from bqfeed.googlesql.values import Value
 
 
@@ -23,10 +23,10 @@ def distance(value: Value, target: Type) -> int | None:
     if source.parts and types.same_shape(source, target):
         return 1
     if target in types.WIDER.get(source, ()):
-        return 3 if (source, target) == (INT64, NUMERIC) else 2
+        return 3 if source == INT64 and target != FLOAT64 else 2
     if value.flexible and source == STRING and target in types.TIMES:
         return 1
-    return 1 if value.digits and value.flexible and (source, target) == (FLOAT64, NUMERIC) else None
+    return 1 if value.digits and value.flexible and target in (NUMERIC, BIGNUMERIC) else None
 
 
 def _members(value: Value) -> Sequence[Value]:

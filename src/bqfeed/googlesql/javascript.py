@@ -59,7 +59,7 @@ class JavaScript:
         definition, result = routine.definition, routine.definition.returns
         assert result
         for type in result, *(argument.type for argument in arguments):
-            if type.holds("DATETIME", "TIME", "INTERVAL"):
+            if type.holds("DATETIME", "TIME", "INTERVAL", "BIGNUMERIC", "GEOGRAPHY"):
                 raise refusal(f"The type {type} in the JavaScript function {routine.name}")
         if definition.text not in self._names:
             self._compiled[definition.text] = self._compile(routine)

@@ -101,9 +101,12 @@ class Session:
         return Stored(entry.name, DUCKDB.table(name), kind, entry.facts.definition)
 
     def table(self, names: Sequence[str]) -> Stored:
-        if found := self.find(names):
-            return found
         name = self.locate(names)
+        if found := self.find(names):
+            if found.kind != "TEMP" and found.name.table != name.table:
+                hint = f'In BigQuery the case counts. Write "{found.name.table}".'
+                raise Problem(f'There is no table "{name}".', hint=hint)
+            return found
         others = [other.table for other in self.catalog.names(TableName(name.dataset, ""))]
         hint = suggest(name.table, others)
         raise Problem(f'There is no table "{name}".', hint=hint if len(hint) < 200 else "")

@@ -7,7 +7,7 @@ from msgspec import Struct
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.types import DUCKDB_TYPES
 from bqfeed.googlesql.problems import Problem
-from bqfeed.schema import Field
+from bqfeed.schema import CARRIED_AS_TEXT, Field
 
 
 class Type(Struct, frozen=True):
@@ -48,6 +48,12 @@ class Type(Struct, frozen=True):
             return INT64
         return Type(self.kind, tuple(part.settled for part in self.parts), self.names)
 
+    @property
+    def crossing(self) -> "Type":
+        """As it passes between DuckDB and Python."""
+        kind = "STRING" if self.kind in CARRIED_AS_TEXT else self.kind
+        return Type(kind, tuple(part.crossing for part in self.parts), self.names)
+
     def holds(self, *kinds: str) -> bool:
         return self.kind in kinds or any(part.holds(*kinds) for part in self.parts)
 
@@ -61,17 +67,26 @@ class Type(Struct, frozen=True):
 
 
 INT64, NUMERIC, FLOAT64 = NUMBERS = Type("INT64"), Type("NUMERIC"), Type("FLOAT64")
+BIGNUMERIC, GEOGRAPHY = Type("BIGNUMERIC"), Type("GEOGRAPHY")
 DATE, DATETIME, TIMESTAMP = Type("DATE"), Type("DATETIME"), Type("TIMESTAMP")
 BOOL, STRING, BYTES, JSON = Type("BOOL"), Type("STRING"), Type("BYTES"), Type("JSON")
 TIME, INTERVAL = Type("TIME"), Type("INTERVAL")
 TIMES = DATE, DATETIME, TIMESTAMP, TIME
-SCALARS = {type.kind: type for type in (*NUMBERS, *TIMES, BOOL, STRING, BYTES, JSON, INTERVAL)}
+SCALARS = {
+    type.kind: type
+    for type in (*NUMBERS, BIGNUMERIC, *TIMES, BOOL, STRING, BYTES, JSON, INTERVAL, GEOGRAPHY)
+}
 # The type of a bare NULL, until its use decides one.
 UNTYPED = Type("NULL")
 # A word in place of an argument, such as MONTH or NFKC.
 WORD = Type("WORD")
 
-WIDER = {INT64: (NUMERIC, FLOAT64), NUMERIC: (FLOAT64,), DATE: (DATETIME,)}
+WIDER = {
+    INT64: (NUMERIC, BIGNUMERIC, FLOAT64),
+    NUMERIC: (BIGNUMERIC, FLOAT64),
+    BIGNUMERIC: (FLOAT64,),
+    DATE: (DATETIME,),
+}
 
 
 def array_of(element: Type) -> Type:
@@ -100,10 +115,10 @@ def same_shape(one: Type, other: Type) -> bool:
 
 
 def require_groupable(type: Type, use: str) -> None:
-    if type.holds("JSON"):
+    if type.holds("JSON", "GEOGRAPHY"):
         raise Problem(f"{use} cannot take a value of type {type}.")
 
 
 def require_ordered(type: Type, use: str) -> None:
-    if type.holds("JSON", "ARRAY", "STRUCT"):
+    if type.holds("JSON", "GEOGRAPHY", "ARRAY", "STRUCT"):
         raise Problem(f"{use} cannot take a value of type {type}, which has no order.")

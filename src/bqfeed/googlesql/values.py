@@ -12,6 +12,7 @@ from decimal import Decimal
 
 from msgspec import Struct, structs
 
+from bqfeed.embedded import big_numbers
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.googlesql import types
 from bqfeed.googlesql.problems import MARK, Problem, refusal
@@ -92,6 +93,8 @@ def constant(known: object, type: Type) -> Value:
         return Value(DUCKDB.text(known) if isinstance(known, str) else str(known), type, known)
     if isinstance(known, bytes):
         return Value(f"unhex('{known.hex()}')", type, known)
+    if isinstance(known, Decimal) and type == types.BIGNUMERIC:
+        return Value(big_numbers.units(big_numbers.units_of(known)), type, known)
     text = f"{known:f}" if isinstance(known, Decimal) else str(known)
     return Value(f"CAST({DUCKDB.text(text)} AS {type.sql})", type, known)
 

@@ -239,10 +239,10 @@ class LocalWarehouse:
         if repeated := next((name for name in names if names.count(name) > 1), None):
             hint = "Give each its own name with AS."
             raise QueryError(f'The query has two columns named "{repeated}".', hint=hint)
-        if lazy:
-            return Staged(f"({select})", fields)
         if any(field.repeated for field in fields):
             select = f"SELECT {', '.join(map(_as_stored, fields))} FROM ({select})"
+        if lazy:
+            return Staged(f"({select})", fields)
         with self.engine().in_any_order():
             return self.stage_select(select, fills)
 

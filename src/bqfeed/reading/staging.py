@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from bqfeed.columns.conversion import INFERRED, Converter, carried
+from bqfeed.columns.conversion import INFERRED, Converter
 from bqfeed.columns.inference import ColumnPlan, ColumnPlanner, Destination, Unfitting
 from bqfeed.columns.notations import notations_for
 from bqfeed.columns.own import RANK
@@ -21,7 +21,7 @@ from bqfeed.reading.batch import Batch
 from bqfeed.reading.hashing import hashed
 from bqfeed.reading.scans import COMPLAINT, Opened, Route, Scan
 from bqfeed.reading.survey import Survey
-from bqfeed.schema import Field, TableName
+from bqfeed.schema import Field, TableName, carried
 
 # After so many files were suspected one by one, all are.
 _MOST_SUSPICIONS = 4

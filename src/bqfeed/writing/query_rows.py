@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from bqfeed.columns.conventions import Evidence
-from bqfeed.columns.conversion import Converter, carried
+from bqfeed.columns.conversion import Converter
 from bqfeed.columns.inference import ColumnPlan, ColumnPlanner, Unfitting
 from bqfeed.columns.inquiries import Inquirer
 from bqfeed.dialect import Dialect
@@ -14,7 +14,7 @@ from bqfeed.errors import Error
 from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Staged, Warehouse
 from bqfeed.reading.staging import combined
-from bqfeed.schema import Field
+from bqfeed.schema import Field, carried
 from bqfeed.writing.at_hand import nearest
 from bqfeed.writing.target import Target
 

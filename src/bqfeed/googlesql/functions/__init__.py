@@ -10,6 +10,7 @@ from bqfeed.googlesql.functions import (
     aggregates,
     arrays,
     dates,
+    geography,
     json,
     logic,
     numbers,
@@ -24,6 +25,7 @@ SUBJECTS = {
     "Dates and times": dates.FUNCTIONS,
     "Arrays": arrays.FUNCTIONS,
     "JSON": json.FUNCTIONS,
+    "Places": geography.FUNCTIONS,
     "Aggregates": aggregates.FUNCTIONS,
     "Windows": aggregates.WINDOW_FUNCTIONS,
 }

@@ -9,9 +9,9 @@ from decimal import Decimal
 
 from bqfeed.googlesql import types
 from bqfeed.googlesql.bridge import Python
-from bqfeed.googlesql.functions.numbers import NUMERIC_QUOTIENT
+from bqfeed.googlesql.functions.numbers import NUMERIC_QUOTIENT, within_bignumeric
 from bqfeed.googlesql.functions.signatures import Implementation
-from bqfeed.googlesql.problems import Problem
+from bqfeed.googlesql.problems import Problem, refusal
 from bqfeed.googlesql.values import Value, guard
 
 # Functions that take ORDER BY and LIMIT.
@@ -129,6 +129,20 @@ def _without_overflow(function: str) -> str:
     return guard(total, overflow, f"FLOAT64 overflow in {function.upper()}.")
 
 
+def _big_average(value: Value) -> str:
+    total, count = Value("<<sum($0)>>", value.type), Value("<<count($0)>>", types.INT64)
+    return Python("decimals.quotient")(value.type, total, count).sql
+
+
+def _refused(name: str) -> Callable[..., str]:
+    """Without a signature of its own, a BIGNUMERIC would become a float."""
+
+    def template(*_: Value) -> str:
+        raise refusal(f"{name} of a BIGNUMERIC")
+
+    return template
+
+
 def _spread(function: str) -> str:
     # Infinity less itself is NaN. DuckDB gives 0 for any single value.
     return f"(<<{function}($0)>> + (<<max($0)>> - <<max($0)>>))"
@@ -146,6 +160,7 @@ FUNCTIONS: dict[str, Implementation] = {
     "COUNTIF(BOOL) INT64": "<<count(nullif($0, false))>>",
     "SUM(INT64) INT64": "CAST(<<sum($0)>> AS BIGINT)",
     "SUM(NUMERIC) NUMERIC": "<<sum($0)>>",
+    "SUM(BIGNUMERIC) BIGNUMERIC": within_bignumeric("<<sum($0)>>"),
     "SUM(FLOAT64) FLOAT64": _without_overflow("sum"),
     "SUM(INTERVAL) INTERVAL": "list_reduce(<<list($0)>>, lambda a, b: coalesce(a + b, a, b))",
     "AVG(INT64) FLOAT64": "<<avg($0)>>",
@@ -153,6 +168,7 @@ FUNCTIONS: dict[str, Implementation] = {
     "AVG(NUMERIC) NUMERIC": NUMERIC_QUOTIENT.replace("$0", "<<sum($0)>>").replace(
         "$1", "CAST(<<count($0)>> AS DECIMAL(38,9))"
     ),
+    "AVG(BIGNUMERIC) BIGNUMERIC": _big_average,
     "MIN(T) T": _extreme("min"),
     "MAX(T) T": _extreme("max"),
     "MIN_BY(T, ANY) T": _extreme_by("arg_min_null"),
@@ -177,6 +193,7 @@ FUNCTIONS: dict[str, Implementation] = {
         f"APPROX_TOP_SUM(T, {n}, INT64) ARRAY<STRUCT<value T, sum {n}>>": _top("sum")
         for n in types.NUMBERS
     },
+    "APPROX_TOP_SUM(T, BIGNUMERIC, INT64) BIGNUMERIC": _refused("APPROX_TOP_SUM"),
     "GROUPING(ANY) INT64": "<<grouping($0)>>",
 }
 
@@ -192,6 +209,7 @@ WINDOW_FUNCTIONS: dict[str, Implementation] = {
     "PERCENTILE_CONT(FLOAT64, FLOAT64) FLOAT64": _percentile_cont,
     "PERCENTILE_CONT(NUMERIC, FLOAT64) FLOAT64": _percentile_cont,
     "PERCENTILE_CONT(NUMERIC, NUMERIC) NUMERIC": _percentile_cont,
+    "PERCENTILE_CONT(BIGNUMERIC, BIGNUMERIC) BIGNUMERIC": _refused("PERCENTILE_CONT"),
     "PERCENTILE_DISC(T, FLOAT64) T": _percentile_disc,
     "PERCENTILE_DISC(T, NUMERIC) T": _percentile_disc,
 }

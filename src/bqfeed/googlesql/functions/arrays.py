@@ -58,6 +58,6 @@ FUNCTIONS: dict[str, Implementation] = {
     ),
     **{
         f"GENERATE_ARRAY({type}, {type}, {type} = 1) ARRAY<{type}>": Python("decimals.sequence")
-        for type in (types.NUMERIC, types.FLOAT64)
+        for type in (types.NUMERIC, types.BIGNUMERIC, types.FLOAT64)
     },
 }

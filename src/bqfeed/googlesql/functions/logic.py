@@ -23,7 +23,9 @@ def compare(operator: str, left: Value, right: Value) -> Value:
     if operator in (">", ">="):
         return compare(operator.replace(">", "<"), right, left)
     left, right = unify([left, right], "The values that are compared")
-    if left.type.holds("JSON", "ARRAY") or (operator != "=" and left.type.kind == "STRUCT"):
+    if left.type.holds("JSON", "GEOGRAPHY", "ARRAY") or (
+        operator != "=" and left.type.kind == "STRUCT"
+    ):
         raise Problem(f"Values of type {left.type} cannot be compared like this.")
     if left.type.kind == "STRUCT":
         return shared([left, right], _equal_structs)
@@ -52,7 +54,7 @@ def negate(condition: Value) -> Value:
 
 def is_plain(type: types.Type) -> bool:
     """Whether DuckDB's own equality is BigQuery's for the type."""
-    return not type.holds("FLOAT64", "STRUCT", "ARRAY", "JSON")
+    return not type.holds("FLOAT64", "STRUCT", "ARRAY", "JSON", "GEOGRAPHY")
 
 
 def is_in(value: Value, *candidates: Value) -> Value:

@@ -1,5 +1,6 @@
 """Arithmetic and mathematics."""
 
+from bqfeed.embedded import big_numbers
 from bqfeed.googlesql import types
 from bqfeed.googlesql.bridge import Python
 from bqfeed.googlesql.functions.signatures import Implementation
@@ -28,6 +29,10 @@ def _finite(template: str, name: str) -> str:
     finite = "isfinite($0) AND isfinite($1)" if "$1" in template else "isfinite($0)"
     message = f"{name} has no finite result for "
     return guard(template, f"NOT isfinite({template}) AND {finite}", message, "concat_ws(', ', $*)")
+
+
+def within_bignumeric(template: str) -> str:
+    return guard(template, f"NOT ({big_numbers.is_in_range(template)})", "BIGNUMERIC overflow.")
 
 
 def _dividing(template: str) -> str:
@@ -124,6 +129,36 @@ _ARITHMETIC: dict[str, Implementation] = {
     "IEEE_DIVIDE(FLOAT64, FLOAT64) FLOAT64": "($0 / $1)",
 }
 
+_ZERO, _ONE = big_numbers.units(0), big_numbers.units(10**big_numbers.SCALE)
+_BIG_ARITHMETIC: dict[str, Implementation] = {
+    "+ SAFE_ADD(BIG, BIG)": within_bignumeric("($0 + $1)"),
+    "- SAFE_SUBTRACT(BIG, BIG)": within_bignumeric("($0 - $1)"),
+    "* SAFE_MULTIPLY(BIG, BIG)": Python("decimals.product"),
+    "/ SAFE_DIVIDE(BIG, BIG)": Python("decimals.quotient"),
+    "- SAFE_NEGATE(BIG)": within_bignumeric("(- $0)"),
+    "+(BIG)": "$0",
+    "DIV(BIG, BIG)": Python("decimals.whole_quotient"),
+    "MOD(BIG, BIG)": Python("decimals.remainder"),
+    "ABS(BIG)": within_bignumeric("greatest($0, - $0)"),
+    "SIGN(BIG)": f"CASE WHEN $0 > {_ZERO} THEN {_ONE} WHEN $0 < {_ZERO} THEN - {_ONE} ELSE $0 END",
+    "ROUND(BIG, INT64 = 0)": Python("decimals.round_digits"),
+    "TRUNC(BIG, INT64 = 0)": Python("decimals.trunc_digits"),
+    "CEIL CEILING(BIG)": Python("decimals.ceil"),
+    "FLOOR(BIG)": Python("decimals.floor"),
+}
+
+_OF_DECIMALS = {
+    "ROUND({0}, INT64, rounding_mode: STRING)": "round_digits",
+    "SQRT({0})": "sqrt",
+    "CBRT({0})": "cbrt",
+    "EXP({0})": "exp",
+    "LN LOG({0})": "log",
+    "LOG({0}, {0})": "log",
+    "LOG10({0})": "log10",
+    "POW POWER({0}, {0})": "power",
+    "PARSE_{0}(STRING)": "parse",
+}
+
 _BITWISE: dict[str, Implementation] = {
     "&(INT64, INT64) INT64": "($0 & $1)",
     "|(INT64, INT64) INT64": "($0 | $1)",
@@ -184,18 +219,15 @@ FUNCTIONS: dict[str, Implementation] = {
     "ROUND(FLOAT64, INT64) FLOAT64": _to_digits("round", 0.5),
     "TRUNC(FLOAT64, INT64) FLOAT64": _to_digits("trunc", 0),
     "ROUND(NUMERIC, INT64 = 0) NUMERIC": _numeric_digits("round"),
-    "ROUND(NUMERIC, INT64, rounding_mode: STRING) NUMERIC": Python("decimals.round_digits"),
     "TRUNC(NUMERIC, INT64 = 0) NUMERIC": _numeric_digits("trunc"),
     "CEIL CEILING(NUMERIC) NUMERIC": f"CAST(ceil($0) AS {_NUMERIC})",
     "FLOOR(NUMERIC) NUMERIC": f"CAST(floor($0) AS {_NUMERIC})",
-    "SQRT(NUMERIC) NUMERIC": Python("decimals.sqrt"),
-    "CBRT(NUMERIC) NUMERIC": Python("decimals.cbrt"),
-    "EXP(NUMERIC) NUMERIC": Python("decimals.exp"),
-    "LN LOG(NUMERIC) NUMERIC": Python("decimals.log"),
-    "LOG(NUMERIC, NUMERIC) NUMERIC": Python("decimals.log"),
-    "LOG10(NUMERIC) NUMERIC": Python("decimals.log10"),
-    "POW POWER(NUMERIC, NUMERIC) NUMERIC": Python("decimals.power"),
-    "PARSE_NUMERIC(STRING) NUMERIC": Python("decimals.parse"),
+    **{
+        f"{call.format(type)} {type}": Python(f"decimals.{function}")
+        for type in (types.NUMERIC, types.BIGNUMERIC)
+        for call, function in _OF_DECIMALS.items()
+    },
+    **{f"{c.replace('BIG', 'BIGNUMERIC')} BIGNUMERIC": how for c, how in _BIG_ARITHMETIC.items()},
     "RANGE_BUCKET(T, ARRAY<T>) INT64": _range_bucket,
     "COSINE_DISTANCE(ARRAY<FLOAT64>, ARRAY<FLOAT64>) FLOAT64": Python("decimals.cosine_distance"),
     "EUCLIDEAN_DISTANCE(ARRAY<FLOAT64>, ARRAY<FLOAT64>) FLOAT64": Python("decimals.distance"),

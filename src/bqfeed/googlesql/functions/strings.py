@@ -57,7 +57,9 @@ def concatenated(*values: Value) -> Value:
 
 
 def _concatenated_as_text(*values: Value) -> Value:
-    if odd := next((v for v in values if v.type.holds("BYTES", "JSON", "ARRAY", "STRUCT")), None):
+    if odd := next(
+        (v for v in values if v.type.holds("BYTES", "JSON", "GEOGRAPHY", "ARRAY", "STRUCT")), None
+    ):
         raise Problem(f"A value of type {odd.type} cannot be joined with these.")
     return concatenated(*(cast(value, STRING) for value in values))
 
@@ -120,7 +122,7 @@ def _normalize(function: str) -> Implementation:
 def _contains_substr(value: Value, wanted: Value) -> Python:
     if not isinstance(wanted.known, str):
         raise Problem("CONTAINS_SUBSTR searches for a string literal or parameter.")
-    if value.type.holds("JSON", "BYTES"):
+    if value.type.holds("JSON", "BYTES", "GEOGRAPHY"):
         raise refusal(f"CONTAINS_SUBSTR on {value.type}")
     return Python("printing.contains_substr", typed=True)
 

@@ -94,12 +94,16 @@ def _typed_literal(text: str, type: Type) -> Value:
         return structs.replace(literal(float(text)), digits=text)
     if type in types.TIMES:
         return cast(literal(text), type)
-    if type not in (JSON, types.NUMERIC):
+    if type not in (JSON, types.NUMERIC, types.BIGNUMERIC):
         raise Problem(f"There are no literals of the form {type} '...'.")
     from bqfeed.googlesql.runtime import decimals, json_values
 
     try:
-        known = json_values.parse(text, "exact") if type == JSON else decimals.from_literal(text)
+        known = (
+            json_values.parse(text, "exact")
+            if type == JSON
+            else decimals.fitted(decimals.from_literal(text), type.kind)
+        )
     except (ValueError, ArithmeticError) as error:
         raise Problem(f"Bad {type} literal. {error}") from None
     return structs.replace(constant(known, type), flexible=True)
@@ -159,7 +163,7 @@ def _formatted_cast(node: tree.Cast, operand: Value, scope: Scope) -> Value:
     elif other in types.TIMES:
         module = "time_models"
         arguments += [*(zone or [clock.UTC]), constant(other.kind, STRING)]
-    elif other in types.NUMBERS and direction == "to_text":
+    elif other in (*types.NUMBERS, types.BIGNUMERIC) and direction == "to_text":
         module = "number_models"
     else:
         module = "binary" if other == BYTES else ""

@@ -252,7 +252,7 @@ def _check_window(call: tree.Call, spec: tree.Window) -> None:
 def _over(spec: tree.Window, scope: Scope) -> str:
     partition = [settle(scope.value(node)) for node in spec.partition]
     for key in partition:
-        if key.type.holds("FLOAT64", "JSON"):
+        if key.type.holds("FLOAT64", "JSON", "GEOGRAPHY"):
             raise Problem(f"PARTITION BY cannot take a value of type {key.type}.", spec.at)
     keys = [settle(scope.value(ordering.key)) for ordering in spec.order]
     order = list(map(sort_key, keys, spec.order))

@@ -9,28 +9,17 @@ from bqfeed.googlesql.problems import Problem
 from bqfeed.googlesql.queries.layers import Aggregation
 from bqfeed.googlesql.queries.scope import Column, Names, Relation, Scope, fields
 from bqfeed.googlesql.syntax import tree
-from bqfeed.googlesql.values import Value
+from bqfeed.googlesql.values import COLUMN, Value
 
 
 def pivot(node: tree.Pivot, source: str, names: Names, outer: Scope) -> Relation:
     rows = outer.inner(names)
     aggregation = Aggregation(rows)
-    mentioned = {
-        name.lower()
-        for root in (node.key, *node.aggregates)
-        for path in tree.walk(root, subqueries=True)
-        if isinstance(path, tree.Path)
-        for name in path.names[: 1 + (path.names[0].lower() in names.ranges)]
-    }
-    kept = [column for column in names.columns if column.name.lower() not in mentioned]
-    columns = [Column(column.name, aggregation.inputs.add(column.value)) for column in kept]
-    keys = list(dict.fromkeys(column.value.sql for column in columns))
     key = aggregation.inputs.add(settle(rows.value(node.key)))
-    for value in (key, *(column.value for column in columns)):
-        types.require_groupable(value.type, "PIVOT")
     if len(node.aggregates) > 1 and not all(item.alias for item in node.aggregates):
         raise Problem("When PIVOT has several aggregates, each needs an alias.")
     totals = rows.but(keys={}, aggregation=aggregation)
+    turned = []
     for item in node.values:
         written = outer.value(item.value)
         wanted = coerce(written, key.type, "A value of PIVOT")
@@ -41,8 +30,15 @@ def pivot(node: tree.Pivot, source: str, names: Names, outer: Scope) -> Relation
                 raise Problem("PIVOT needs a call of an aggregate function here.", total.at)
             joint = "" if label.startswith("_") and not item.alias else "_"
             name = f"{total.alias}{joint}{label}" if total.alias else label
-            columns.append(Column(name, totals.value(total.value)))
-    return Relation(aggregation.over(source, keys, ", ".join(keys)), columns)
+            turned.append(Column(name, totals.value(total.value)))
+    # The groups are made of every column that neither the key nor an aggregate reads.
+    read = set(COLUMN.findall(" ".join(aggregation.inputs.names)))
+    kept = [c for c in names.columns if not read.issuperset(COLUMN.findall(c.value.sql))]
+    columns = [Column(column.name, aggregation.inputs.add(column.value)) for column in kept]
+    keys = list(dict.fromkeys(column.value.sql for column in columns))
+    for value in (key, *(column.value for column in columns)):
+        types.require_groupable(value.type, "PIVOT")
+    return Relation(aggregation.over(source, keys, ", ".join(keys)), [*columns, *turned])
 
 
 def _label(value: Value, at: int) -> str:

@@ -30,11 +30,7 @@ class From:
                     found = read_table(node, scope)
                     if isinstance(found, Relation):
                         source, names = self._aliased(found, alias)
-                        if len(node.names) > 1 and not node.alias:  # as in `dataset.table`.column
-                            names += Names(
-                                (), {".".join(node.names).lower(): names.ranges[alias.lower()]}
-                            )
-                        return source, names
+                        return source, names if node.alias else _under_its_path(node, names)
                     self._wildcards.append(found)
                     names = Names.of_table(found.columns, alias)
                     return found.mark, structs.replace(names, pseudo=[(alias, found.suffix)])
@@ -103,6 +99,16 @@ class From:
         names = _without(left, used) + _without(right, used)
         condition = logic.joined("AND", tests) if tests else literal(True)
         return Names(merged) + names, condition
+
+
+def _under_its_path(table: tree.TableRef, names: Names) -> Names:
+    """A table with no alias also goes by its whole path, as in `dataset.table`.column."""
+    last = table.names[-1].lower()
+    ranges = {**names.ranges, ".".join(table.names).lower(): names.ranges[last]}
+    # One pair of backticks makes the path one name, and its last part hides no column.
+    if table.is_one_name and len(table.names) > 1 and names.column(last):
+        del ranges[last]
+    return structs.replace(names, ranges=ranges)
 
 
 def _without(names: Names, used: set[str]) -> Names:

@@ -9,6 +9,7 @@ from bqfeed.googlesql import values
 from bqfeed.googlesql.coercion import coerce
 from bqfeed.googlesql.problems import Problem, refusal
 from bqfeed.googlesql.queries import calls
+from bqfeed.googlesql.queries.information import read_information
 from bqfeed.googlesql.queries.scope import Column, Relation, Scope, member_index
 from bqfeed.googlesql.routines import Routine
 from bqfeed.googlesql.syntax import tree
@@ -105,7 +106,9 @@ def read_table(node: tree.TableRef, scope: Scope) -> Relation | Wildcard:
         return _call(written, node.arguments, scope)
     if written.lower() in scope.tables:
         return scope.tables[written.lower()]
-    if "INFORMATION_SCHEMA" in written.upper() or node.names[-1].startswith("__TABLES"):
+    if "INFORMATION_SCHEMA" in map(str.upper, node.names[:-1]):
+        return read_information(node.names, scope)
+    if node.names[-1].startswith("__TABLES"):
         raise refusal(written)
     if written.endswith("*"):
         return Wildcard(session.locate([*node.names[:-1], node.names[-1][:-1]]), scope)

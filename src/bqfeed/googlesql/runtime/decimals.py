@@ -1,24 +1,44 @@
-"""Mathematics on NUMERIC, and the rarer functions of FLOAT64."""
+"""Mathematics on NUMERIC and BIGNUMERIC, and the rarer functions of FLOAT64.
+
+A result is `fitted` to its type by the caller.
+"""
 
 import math
 import re
 from decimal import ROUND_DOWN, ROUND_HALF_EVEN, ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
+from bqfeed.embedded import big_numbers
+
 _WIDE = Context(prec=90)
+# Enough for the product of two BIGNUMERIC values.
+_EXACT = Context(prec=160)
+# The decimals, the least and the greatest value of each type.
+_RANGES = {
+    "NUMERIC": (9, Decimal(f"-{'9' * 38}e-9"), Decimal(f"{'9' * 38}e-9")),
+    "BIGNUMERIC": (
+        big_numbers.SCALE,
+        big_numbers.number_of(str(big_numbers.LEAST)),
+        big_numbers.number_of(str(big_numbers.MOST)),
+    ),
+}
 _MODES = {"ROUND_HALF_AWAY_FROM_ZERO": ROUND_HALF_UP, "ROUND_HALF_EVEN": ROUND_HALF_EVEN}
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _LONGEST_SEQUENCE = 16_000_000
 
 
-def numeric(value: Decimal, digits: int = 9, mode: str = ROUND_HALF_UP) -> Decimal:
-    """Rounded to so many digits, as a NUMERIC holds it."""
-    if value.is_finite() and value.adjusted() < 30:
-        step = Decimal(1).scaleb(-max(min(digits, 9), -40))
-        rounded = value.quantize(step, mode, _WIDE).quantize(Decimal("1e-9"), context=_WIDE)
-        if rounded.adjusted() < 29:
-            return _WIDE.plus(rounded)
-    raise ValueError("NUMERIC overflow.")
+def fitted(value: Decimal, kind: str) -> Decimal:
+    """Rounded as a NUMERIC or a BIGNUMERIC holds it."""
+    digits, least, most = _RANGES[kind]
+    if value.is_finite() and (not value or value.adjusted() < 40):
+        rounded = _rounded(value, digits, ROUND_HALF_UP)
+        if least <= rounded <= most:
+            return _EXACT.plus(rounded)
+    raise ValueError(f"{kind} overflow.")
+
+
+def _rounded(value: Decimal, digits: int, mode: str) -> Decimal:
+    return value.quantize(Decimal(1).scaleb(-max(min(digits, 38), -40)), mode, _EXACT)
 
 
 def numeric_text(number: Decimal) -> str:
@@ -28,8 +48,8 @@ def numeric_text(number: Decimal) -> str:
 
 def from_literal(text: str) -> Decimal:
     if not re.fullmatch(rf"\s*[-+]?{_NUMBER}\s*", text, re.ASCII):
-        raise ValueError(f"Bad NUMERIC value: {text}")
-    return numeric(Decimal(text))
+        raise ValueError(f"Bad number: {text}")
+    return Decimal(text)
 
 
 def parse(text: str) -> Decimal:
@@ -41,30 +61,64 @@ def parse(text: str) -> Decimal:
 def round_digits(value: Decimal, digits: int, mode: str = "ROUND_HALF_AWAY_FROM_ZERO") -> Decimal:
     if mode not in _MODES:
         raise ValueError(f"The rounding mode must be {' or '.join(_MODES)}.")
-    return numeric(value, digits, _MODES[mode])
+    return _rounded(value, digits, _MODES[mode])
 
 
 def trunc_digits(value: Decimal, digits: int) -> Decimal:
-    return numeric(value, digits, ROUND_DOWN)
+    return _rounded(value, digits, ROUND_DOWN)
+
+
+def exactly(value: Decimal | float) -> Decimal:
+    return Decimal(value)
+
+
+def product(one: Decimal, other: Decimal) -> Decimal:
+    return _EXACT.multiply(one, other)
+
+
+def quotient(dividend: Decimal, divisor: Decimal | int) -> Decimal:
+    return _EXACT.divide(dividend, _divisor(divisor))
+
+
+def whole_quotient(dividend: Decimal, divisor: Decimal) -> Decimal:
+    return _EXACT.divide_int(dividend, _divisor(divisor))
+
+
+def remainder(dividend: Decimal, divisor: Decimal) -> Decimal:
+    return _EXACT.remainder(dividend, _divisor(divisor))
+
+
+def _divisor(value: Decimal | int) -> Decimal | int:
+    if not value:
+        raise ValueError("Division by zero.")
+    return value
+
+
+def ceil(value: Decimal) -> Decimal:
+    return Decimal(math.ceil(value))
+
+
+def floor(value: Decimal) -> Decimal:
+    return Decimal(math.floor(value))
 
 
 def sqrt(value: Decimal) -> Decimal:
     if value < 0:
         raise ValueError("SQRT is not defined for a negative number.")
-    return numeric(_WIDE.sqrt(value))
+    return _WIDE.sqrt(value)
 
 
 def cbrt(value: Decimal) -> Decimal:
-    return numeric(_WIDE.power(value.copy_abs(), _WIDE.divide(1, 3)).copy_sign(value))
+    return _WIDE.power(value.copy_abs(), _WIDE.divide(1, 3)).copy_sign(value)
 
 
 def exp(value: Decimal) -> Decimal:
-    return numeric(_WIDE.exp(value))
+    return _WIDE.exp(value)
 
 
 def log(value: Decimal, base: Decimal | None = None) -> Decimal:
     _require_logarithm(value, 2 if base is None else base)
-    return numeric(_WIDE.divide(_WIDE.ln(value), _WIDE.ln(base) if base else 1))
+    return _WIDE.divide(_WIDE.ln(value), _WIDE.ln(base) if base else 1)
 
 
 def log10(value: Decimal) -> Decimal:
@@ -72,7 +126,7 @@ def log10(value: Decimal) -> Decimal:
 
 
 def power(base: Decimal, exponent: Decimal) -> Decimal:
-    return numeric(_WIDE.power(base, exponent) if exponent else Decimal(1))
+    return _WIDE.power(base, exponent) if exponent else Decimal(1)
 
 
 def float_log(value: float, base: float) -> float:

@@ -29,6 +29,8 @@ _quote = json.JSONEncoder(ensure_ascii=False).encode
 _SURROGATE = re.compile(r"(\\\\)|\\u[dD][89a-fA-F]\w\w")
 _PUNCTUATION = re.compile(r"\s*([{\[:,]?)\s*")
 _STRINGS = re.compile(r""""(?:\\.|[^"\\])*"|'((?:\\.|[^'\\])*)'""")
+# BigQuery passes over a comma before a closing bracket. The group keeps strings as they are.
+_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|(?<=[^\s\[{,])\s*,(?=\s*[\]}])')
 
 
 def _write(value: Any, indent: str | None = None) -> str:
@@ -87,7 +89,8 @@ def extract(text: str, path: str, kind: str, legacy: bool) -> Any:
     # BigQuery reads each half of an escaped surrogate pair by itself, as a bad character.
     text = _SURROGATE.sub(lambda found: found[1] or "\ufffd", text)
     try:
-        found = _find(_STRINGS.sub(_double_quoted, text) if "'" in text else text, steps)
+        text = _STRINGS.sub(_double_quoted, text) if "'" in text else text
+        found = _find(_LAST_COMMA.sub(lambda found: found[1] or "", text), steps)
     except (ValueError, RecursionError):
         return None
     if isinstance(found, float | None) or ("array" in kind and not isinstance(found, list)):
@@ -112,7 +115,7 @@ def _from_sql(value: Any, type: Type) -> Any:
             return _read(json_values.dump(json_values.load(value)))[0]
         case "FLOAT64" if math.isfinite(value):
             return _Verbatim(float_text(value))
-        case "NUMERIC" if value != int(value):
+        case "NUMERIC" | "BIGNUMERIC" if value != int(value):
             return numeric_text(value)
     return json_values.from_sql(value, type, stringify_wide=True)
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from bqfeed.googlesql.runtime import intervals
+from bqfeed.googlesql.runtime import geography, intervals
 from bqfeed.googlesql.runtime.decimals import numeric_text
 from bqfeed.googlesql.runtime.json_paths import Steps, parse_path, split_mode
 from bqfeed.googlesql.runtime.time_printing import civil_text
@@ -77,7 +77,9 @@ def from_sql(value: Any, type: Type, *, stringify_wide: bool = False) -> Any:
             )
         case "INT64":
             return str(value) if stringify_wide and abs(value) > 2**53 else value
-        case "NUMERIC":
+        case "GEOGRAPHY":
+            return geography.to_text(value)
+        case "NUMERIC" | "BIGNUMERIC":
             digits = numeric_text(value)
             inexact = abs(value) > 2**53 or Decimal(repr(float(value))) != value
             return digits if stringify_wide and inexact else _number(digits, exact=False)

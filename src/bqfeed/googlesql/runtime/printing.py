@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import Any
 
-from bqfeed.googlesql.runtime import intervals, json_values
+from bqfeed.googlesql.runtime import geography, intervals, json_values
 from bqfeed.googlesql.runtime.decimals import numeric_text
 from bqfeed.googlesql.runtime.text import normalize_and_casefold
 from bqfeed.googlesql.runtime.time_printing import civil_text, timestamp_text
@@ -15,7 +15,7 @@ from bqfeed.googlesql.types import Type
 _SPECIFIER = re.compile(r"%([-+ #0']*)(\*|\d*)(?:\.(\*|\d*))?(.?)", re.DOTALL)
 _ACCEPTS = {
     **dict.fromkeys("dioxX", ("INT64",)),
-    **dict.fromkeys("fFeEgG", ("FLOAT64", "NUMERIC")),
+    **dict.fromkeys("fFeEgG", ("FLOAT64", "NUMERIC", "BIGNUMERIC")),
     **dict.fromkeys("pP", ("JSON",)),
     "s": ("STRING",),
     "*": ("INT64",),
@@ -68,7 +68,10 @@ def printable(value: Any, type: Type, *, as_literal: bool = False) -> str:
         case "BYTES":
             text = value.decode("latin-1")
             return _quoted(text, binary=True) if as_literal else _escaped(text, binary=True)
-        case "NUMERIC":
+        case "GEOGRAPHY":
+            text = geography.to_text(value)
+            return f"ST_GeogFromText({_quoted(text)})" if as_literal else text
+        case "NUMERIC" | "BIGNUMERIC":
             text = numeric_text(value)
         case "JSON":
             text = json_values.dump(json_values.load(value))

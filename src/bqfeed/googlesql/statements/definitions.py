@@ -7,6 +7,7 @@ from msgspec import structs
 from bqfeed.embedded.catalog import STAGING_PREFIX, Definition
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.googlesql import types
+from bqfeed.googlesql.casts import cast
 from bqfeed.googlesql.problems import Problem, refusal
 from bqfeed.googlesql.queries import calls, tables
 from bqfeed.googlesql.queries.scope import Column, Names, Relation, Scope
@@ -61,8 +62,7 @@ def _make_dataset(name: str, session: Session) -> None:
 
 def _schema(node: commands.Definition, session: Session) -> None:
     name = node.names[-1]
-    named = f"lower(schema_name) = lower({DUCKDB.text(name)}) AND NOT internal"
-    exists = bool(session.execute(f"SELECT 1 FROM duckdb_schemas() WHERE {named}"))
+    exists = session.catalog.has_dataset(name)
     if exists == isinstance(node, Create) and not node.tolerant:
         raise Problem(f'The dataset "{name}" {"already exists" if exists else "does not exist"}.')
     if isinstance(node, Create):
@@ -225,6 +225,8 @@ def _column_sql(column: ColumnDefinition, scope: Scope) -> str:
     elif len(column.limits) == 1 and column.type in (types.STRING, types.BYTES):
         length = "length" if column.type == types.STRING else "octet_length"
         sql += f" CHECK ({length}({name}) <= {column.limits[0]})"
+    elif column.limits and column.type == types.BIGNUMERIC:
+        raise refusal("A precision for BIGNUMERIC", column.at)
     elif column.limits:
         raise Problem(f"{column.type} does not take these parameters.", column.at)
     if column.default or column.type.kind == "ARRAY":
@@ -297,7 +299,9 @@ def _alter(table: Stored, change: Alteration, scope: Scope) -> None:
     elif column.type:
         if column.type not in (old.value.type, *types.WIDER.get(old.value.type, ())):
             raise Problem(f"A column of type {old.value.type} cannot become {column.type}.")
-        action = f"ALTER COLUMN {name} TYPE {column.type.sql}"
+        action = (
+            f"ALTER COLUMN {name} TYPE {column.type.sql} USING {cast(old.value, column.type).sql}"
+        )
     elif column.default:
         action = f"ALTER COLUMN {name} SET DEFAULT {_default(column, old.value.type, scope)}"
     elif change.action == "DROP COLUMN":

@@ -27,7 +27,6 @@ _PRECEDENCE = {
     **dict.fromkeys(("IS", "IN", "LIKE", "BETWEEN", "NOT"), _COMPARISON),
 }
 _CONSTANTS = {"NULL": None, "TRUE": True, "FALSE": False}
-_CLOUD_TYPES = ("BIGNUMERIC", "GEOGRAPHY", "RANGE")
 _RESERVED_FUNCTIONS = ("IF", "LEFT", "RIGHT", "GROUPING", "COLLATE", "RANGE")
 _SUBSCRIPTS = ("OFFSET (", "ORDINAL (", "SAFE_OFFSET (", "SAFE_ORDINAL (")
 
@@ -190,7 +189,7 @@ class ExpressionParser(Cursor, ABC):
             return tree.Interval(at, amount, unit, self.name().upper() if self.take("TO") else "")
         if self.take("WITH"):
             return self.enclosed(lambda: self._let(at))
-        named_type = type_named(key) in (*types.SCALARS, *_CLOUD_TYPES)
+        named_type = type_named(key) in types.SCALARS
         if (named_type and self.ahead().kind == "string") or self.sees("RANGE <"):
             return tree.TypedLiteral(at, self.type(), self.string())
         if token.is_name or (key in _RESERVED_FUNCTIONS and self.ahead().key == "("):
@@ -349,7 +348,7 @@ class ExpressionParser(Cursor, ABC):
             return types.struct_of(*zip(*members, strict=True))
         written = self.name(after_dot=True).upper()
         name = "INT64" if written in ("SMALLINT", "TINYINT", "BYTEINT") else type_named(written)
-        if name in _CLOUD_TYPES:
+        if name == "RANGE":
             raise refusal(f"The type {name}", at)
         if name not in types.SCALARS or written == "FLOAT":
             raise Problem(f"There is no type {written}.", at, suggest(written, types.SCALARS))

@@ -170,9 +170,12 @@ class QueryParser(ExpressionParser):
         elif self.sees("("):
             source = self.enclosed(self.joins)
         else:
-            names = self.table_name()
+            start, names = self.index, self.table_name()
+            is_one_name = self.index == start + 1
             arguments = self.bracketed(self.expression, empty=True) if self.sees("(") else None
-            source = tree.TableRef(at, names, self._table_alias(), arguments, self._offset())
+            source = tree.TableRef(
+                at, names, self._table_alias(), arguments, self._offset(), is_one_name
+            )
         while True:
             if clause := self.sees(*_CLOUD_CLAUSES):
                 raise refusal(clause, self.token.at)

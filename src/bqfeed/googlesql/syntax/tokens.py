@@ -69,7 +69,7 @@ class Token(Struct, frozen=True):
 
 
 def tokenize(source: str) -> list[Token]:
-    tokens = []
+    tokens: list[Token] = []
     at = 1 if source.startswith("\ufeff") else 0
     while at < len(source):
         found = _TOKEN.match(source, at)
@@ -78,6 +78,9 @@ def tokenize(source: str) -> list[Token]:
             fault = f"unclosed {unclosed}" if unclosed else f'unexpected character "{source[at]}"'
             raise Problem(f"Syntax error: {fault}.", at)
         kind, text = found.lastgroup or "", found[0]
+        if kind == "string" and tokens and tokens[-1].kind == "string" and tokens[-1].end == at:
+            hint = "Write a quote inside a string as \\'."
+            raise Problem("Syntax error: two strings in a row need a space between them.", at, hint)
         if kind != "space":
             tokens.append(Token(kind, text, at, text.upper() if kind in ("word", "symbol") else ""))
         at = found.end()

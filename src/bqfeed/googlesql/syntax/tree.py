@@ -170,6 +170,8 @@ class TableRef(Source):
     arguments: list[Node] | None = None
     # The name of WITH OFFSET, where the path is an array's.
     offset: str = ""
+    # Whether the whole path stands in one pair of backticks.
+    is_one_name: bool = False
 
 
 class Unnest(Source):
