@@ -112,11 +112,13 @@ class DuckDialect(Dialect):
         return value
 
     def first_of_each(self, rows: str, group: Sequence[str], order: str, unique: str = "") -> str:
-        first = super().first_of_each(rows, group, order)
         if not unique:
-            return first
-        # Sorting a few columns and joining back is quicker than sorting whole rows.
-        return f"SELECT * FROM {rows} WHERE {unique} IN (SELECT {unique} FROM ({first}))"
+            return super().first_of_each(rows, group, order)
+        # Sorting a few columns is quicker than sorting whole rows, and a join with the rows that
+        # lose, which are usually few, need not spill.
+        window = f"PARTITION BY {', '.join(group)} ORDER BY {order}"
+        losers = f"SELECT {unique} FROM {rows} QUALIFY row_number() OVER ({window}) > 1"
+        return f"SELECT * FROM {rows} ANTI JOIN ({losers}) USING ({unique})"
 
     def explode(self, source: str, keep: str, array: str, element: str) -> str:
         # Many times quicker than a join with UNNEST.
