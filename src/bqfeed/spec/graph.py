@@ -1,7 +1,6 @@
 """How feeds bear on each other: which sets off which, and which share a destination."""
 
 from graphlib import CycleError, TopologicalSorter
-from itertools import combinations
 
 from bqfeed.names import split_table
 from bqfeed.patterns import Pattern
@@ -16,8 +15,9 @@ def connect(feeds: list[Feed], config: Config, places: Places) -> list[Feed]:
     _check_sharing(feeds, config, places)
     _check_archives(feeds, places)
     _check_series(feeds, places)
+    outputs = {feed.name: _outputs(feed) for feed in feeds}
     causes = {
-        later.name: [first.name for first in feeds if sets_off(first, later, config)]
+        later.name: [name for name, made in outputs.items() if _meet(*made, later, config)]
         for later in feeds
     }
     by_name = {feed.name: feed for feed in feeds}
@@ -32,9 +32,13 @@ def connect(feeds: list[Feed], config: Config, places: Places) -> list[Feed]:
 
 
 def sets_off(first: Feed, later: Feed, config: Config) -> bool:
-    paths = [step.path for step in first.steps if step.path]
-    tables = [table for step in first.steps for table in step.tables]
-    return _meet(paths, tables, later, config)
+    return _meet(*_outputs(first), later, config)
+
+
+def _outputs(feed: Feed) -> tuple[list[Pattern], list[Pattern]]:
+    """Its paths and its tables."""
+    paths = [step.path for step in feed.steps if step.path]
+    return paths, [table for step in feed.steps for table in step.tables]
 
 
 def _meet(paths: list[Pattern], tables: list[Pattern], feed: Feed, config: Config) -> bool:
@@ -80,21 +84,21 @@ def _share_events(one: Feed, other: Feed, config: Config) -> bool:
 
 
 def _check_sharing(feeds: list[Feed], config: Config, places: Places) -> None:
-    writers = [
-        (("feeds", feed.name, "steps", index), step)
-        for feed in feeds
-        for index, step in enumerate(feed.steps)
-        if step.table
-    ]
-    for (_, first), (place, second) in combinations(writers, 2):
-        if undo_each_other(first, second, config):
-            table = qualified(first.tables[0], config)
-            message = f"{first.location} writes {table} too, and one would undo the other."
-            hint = (
-                "Steps may share a table if all append, replace partitions"
-                " or merge on the same keys."
-            )
-            places.report((*place, "table"), message, hint)
+    writers: dict[str, list[Step]] = {}
+    for feed in feeds:
+        for index, step in enumerate(feed.steps):
+            if not step.table:
+                continue
+            table = str(qualified(step.tables[0], config))
+            earlier = writers.setdefault(table, [])
+            if first := next((one for one in earlier if undo_each_other(one, step, config)), None):
+                message = f"{first.location} writes {table} too, and one would undo the other."
+                hint = (
+                    "Steps may share a table if all append, replace partitions"
+                    " or merge on the same keys."
+                )
+                places.report(("feeds", feed.name, "steps", index, "table"), message, hint)
+            earlier.append(step)
 
 
 def _check_series(feeds: list[Feed], places: Places) -> None:
