@@ -60,3 +60,11 @@ def test_an_export_of_an_array_with_a_null_fails_as_in_bigquery(local):
     step = {"export": {"query": "SELECT [1, NULL] AS ns", "to": "out/a.jsonl"}}
     local.define({"f": {"steps": [step]}})
     assert "NULL element" in local.trouble("f")
+
+
+@pytest.mark.parametrize("options", [{"mode": "external"}, {"checks": {"unique": "balance"}}])
+def test_a_bignumeric_is_read_in_place_and_checked(local, options):
+    local.loader(columns=COLUMNS, **options)
+    local.deliver("in/1.csv", "balance,place\n1.5,POINT(1 2)\n")
+    local.deliver("in/2.csv", "balance,place\n2,POINT(3 4)\n")
+    assert local.rows("SELECT balance FROM t") == [(1.5,), (2,)]

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from bqfeed.columns.candidates import Input
 from bqfeed.columns.conversion import MISSING, Path, Seen
-from bqfeed.columns.notations import DAY_FIRST, MONTH_FIRST, Notation
+from bqfeed.columns.notations.moments import DAY_FIRST, MONTH_FIRST
+from bqfeed.columns.notations.notation import Notation
 from bqfeed.spec.models import Load
 
 # For each scalar of one input, an example of each sort of value in it.

@@ -6,16 +6,10 @@ It runs in whichever engine holds the text. A row's fields are its columns c0, c
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from bqfeed.columns.notations import (
-    DASH_RUN,
-    MOMENTS,
-    NUMBERS,
-    Notation,
-    holds_moment,
-    holds_number,
-    plain_number,
-    shortcuts,
-)
+from bqfeed.columns.notations import shortcuts
+from bqfeed.columns.notations.moments import holds_moment
+from bqfeed.columns.notations.notation import DASH_RUN, MOMENTS, NUMBERS, Notation
+from bqfeed.columns.notations.numbers import holds_number, plain_number
 from bqfeed.columns.untyped import EMPTY, QUOTED, TEXT
 from bqfeed.dialect import MISFIT, Dialect
 from bqfeed.headers import key_of

@@ -10,7 +10,8 @@ from msgspec import Struct
 from bqfeed.columns.candidates import Candidate, Clash, Input, by_fields
 from bqfeed.columns.conventions import Conventions, Evidence
 from bqfeed.columns.conversion import MISSING, Path, Question, Reading, Wanted
-from bqfeed.columns.notations import NUMBERS, notations_for
+from bqfeed.columns.notations import notations_for
+from bqfeed.columns.notations.notation import NUMBERS
 from bqfeed.columns.scalar_types import ScalarTypes, Unfit
 from bqfeed.columns.untyped import EMPTY
 from bqfeed.errors import Error, suggest

@@ -16,7 +16,8 @@ from bqfeed.columns.conversion import (
     numbered,
     unpadded,
 )
-from bqfeed.columns.notations import MAY_BE_TYPED, Notation
+from bqfeed.columns.notations.moments import MAY_BE_TYPED
+from bqfeed.columns.notations.notation import Notation
 from bqfeed.columns.own import LINE
 from bqfeed.columns.untyped import EMPTY
 from bqfeed.dialect import Dialect

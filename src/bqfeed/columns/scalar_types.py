@@ -7,7 +7,15 @@ from typing import NamedTuple
 from bqfeed.columns.candidates import Candidate, Input
 from bqfeed.columns.conventions import MARKS, ORDERS, Conventions, Evidence
 from bqfeed.columns.conversion import INFERRED, MISSING, Path, Reading, Seen, Wanted
-from bqfeed.columns.notations import DASHES, DECLARED, FRACTIONAL, MOMENTS, NUMBERS, TYPED, Notation
+from bqfeed.columns.notations.notation import (
+    DASHES,
+    DECLARED,
+    FRACTIONAL,
+    MOMENTS,
+    NUMBERS,
+    TYPED,
+    Notation,
+)
 from bqfeed.columns.untyped import EMPTY, QUOTED
 from bqfeed.headers import is_label_name
 from bqfeed.remedies import Hint, Remedy, adding

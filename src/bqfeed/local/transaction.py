@@ -13,7 +13,7 @@ from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
 from bqfeed.errors import Error
 from bqfeed.ports import Cell, FileFormat, Staged
-from bqfeed.schema import MANAGED, Field, Table, TableName, find
+from bqfeed.schema import MANAGED, Field, Table, TableName, carried, find
 
 _ROWS_PER_INSERT = 2000
 _BULK_ROWS = 100_000
@@ -54,9 +54,8 @@ class LocalTransaction:
 
     def create_external(self, table: Table, paths: Sequence[str], format: FileFormat) -> Table:
         globs = DUCKDB.texts("*".join(map(glob.escape, path.split("*"))) for path in paths)
-        types = DUCKDB.struct(
-            (field.name, DUCKDB.text(DUCKDB.type(field))) for field in table.fields
-        )
+        read = list(map(carried, table.fields))
+        types = DUCKDB.struct((field.name, DUCKDB.text(DUCKDB.type(field))) for field in read)
         options = f"columns = {types}, compression = '{'gzip' if format.gzip else 'uncompressed'}'"
         readers = {
             "csv": f"""read_csv([{globs}], {options}, auto_detect = false, header = false,
@@ -70,12 +69,13 @@ class LocalTransaction:
             raise Error(f"Only BigQuery can query {format.name} files in place.", hint=hint)
         columns = ", ".join(
             f"CAST({DUCKDB.name(field.name)} AS {DUCKDB.type(field)}) AS {DUCKDB.name(field.name)}"
-            for field in table.fields
+            for field in read
         )
         self._engine.execute(f"""
             CREATE SCHEMA IF NOT EXISTS {DUCKDB.name(table.name.dataset)};
             CREATE OR REPLACE VIEW {DUCKDB.table(table.name)} AS
-            SELECT {columns} FROM {readers[format.name]}, hive_partitioning = false)""")
+            SELECT {DUCKDB.reshaped(read, table.fields)}
+            FROM (SELECT {columns} FROM {readers[format.name]}, hive_partitioning = false))""")
         return self._catalog.created(table)
 
     def alter(self, table: Table, fields: Sequence[Field], *, emptied: Sequence[str] = ()) -> Table:

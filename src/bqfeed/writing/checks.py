@@ -111,8 +111,11 @@ def repeated_keys(target: Target, change: Change, warehouse: Warehouse) -> dict[
     filled = " AND ".join(f"{name} IS NOT NULL" for name in quoted)
     keys = f"SELECT {FILE}, {key} AS _bqfeed_key FROM {change.staged.sql} WHERE {filled}"
     if table and target.has_rows and all(find(table.fields, name) for name in names):
-        fields = (field for name in names if (field := find(change.plan.fields, name)))
-        typed = ((f.name, f"CAST({dialect.name(f.name)} AS {dialect.type(f)})") for f in fields)
+        typed = (
+            (new.name, dialect.reshape(dialect.name(name), old, new))
+            for name in names
+            if (old := find(table.fields, name)) and (new := find(change.plan.fields, name))
+        )
         stays = "TRUE"
         if labels := [earlier.label for earlier in change.earlier]:
             stays = f"COALESCE({target.source_column}, '') NOT IN ({dialect.texts(labels)})"

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bqfeed.columns import own as columns
 from bqfeed.columns.conversion import Converter, Path, Wanted
 from bqfeed.columns.inquiries import Inquirer
-from bqfeed.columns.notations import DASH_RUN
+from bqfeed.columns.notations.notation import DASH_RUN
 from bqfeed.errors import DataError, Error
 from bqfeed.headers import key_of
 from bqfeed.ledger import fence_key

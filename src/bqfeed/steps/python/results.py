@@ -11,7 +11,7 @@ from bqfeed.arrow import arrow_schema, arrow_type
 from bqfeed.errors import Error
 from bqfeed.headers import column_names
 from bqfeed.ports import Staged, Warehouse
-from bqfeed.schema import Field, TableName, find
+from bqfeed.schema import Field, TableName, carried, find
 
 # How many bytes of small results are gathered before the engine is given them.
 _LENGTH_BYTES = 8
@@ -100,7 +100,7 @@ class Results:
     def _field(self, name: str, type: pa.DataType, known: Sequence[Field]) -> Field:
         like = find(known, name)
         if types.is_null(type):
-            return replace(like, name=name, required=False) if like else Field(name, "STRING")
+            return replace(carried(like), name=name) if like else Field(name, "STRING")
         if types.is_dictionary(type):
             return self._field(name, type.value_type, known)
         if types.is_struct(type) and type.num_fields:
