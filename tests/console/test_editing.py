@@ -152,9 +152,9 @@ def test_undo_and_redo_show_what_they_will_change(site):
             asking = sent(client, f"/feeds/f/{action}", path="in/20250302.csv")
             assert "out/2025-03-02.csv" in words(asking) and len(site.rows()) != days
             assert client.post(asking.request.path).status_code == 202
-            until(
-                lambda days=days: len(site.reports()) == days and not client.daemon.activity.running
-            )
+            # Only listed: a report may go while it is read.
+            until(lambda days=days: len(list(site.project.store.list("out/"))) == days)
+            until(lambda: not client.daemon.activity.running)
 
 
 @pytest.mark.parametrize(
