@@ -42,7 +42,8 @@ class Sftp(Connection):
         return self._walk(ask.path.prefix.rpartition("/")[0], pattern)
 
     def _walk(self, folder: str, pattern: Pattern) -> Iterator[RemoteFile]:
-        from asyncssh import constants
+        with self.importing():
+            from asyncssh import constants
 
         for entry in self._wait(self._entries(self._client, folder), folder):
             name, facts = os.fsdecode(entry.filename), entry.attrs
