@@ -8,12 +8,10 @@ from functools import lru_cache
 # BigQuery's limit.
 NAME_CHARACTERS = 300
 
-# BigQuery keeps these beginnings for itself, and bqfeed the last three.
-_RESERVED = re.compile(
-    r"_(TABLE_|FILE_|PARTITION|ROW_TIMESTAMP|_ROOT__|COLIDENTIFIER"
-    r"|CHANGE_(SEQUENCE_NUMBER|TYPE|TIMESTAMP)|bqfeed_|source_(file|run)$)",
-    re.IGNORECASE,
-)
+# BigQuery takes no column whose name starts so.
+RESERVED = re.compile("_(TABLE_|FILE_|PARTITION|ROW_TIMESTAMP|_ROOT__|COLIDENTIFIER)", re.I)
+# These mean something to BigQuery's change capture, or to bqfeed.
+_TAKEN = re.compile("_(CHANGE_(SEQUENCE_NUMBER|TYPE|TIMESTAMP)|bqfeed_|source_(file|run)$)", re.I)
 _NUMBERING = re.compile(
     r"(^|_)(version|versión|versione|versie|ver|release|build|firmware|revision|sdk|chapter|clause|wbs)"
     r"(_(name|number|no|code))?$"
@@ -48,7 +46,8 @@ def column_names(headers: Iterable[str], rename: Mapping[str, str] | None = None
     for number, header in enumerate(headers, 1):
         name = clean(header) or f"column_{number}"
         name = clean(renamed.get(name.lower(), name))
-        wanted.append((f"column{name}" if _RESERVED.match(name) else name)[: NAME_CHARACTERS - 6])
+        is_barred = RESERVED.match(name) or _TAKEN.match(name)
+        wanted.append((f"column{name}" if is_barred else name)[: NAME_CHARACTERS - 6])
     spoken_for = {name.lower() for name in wanted}
     uses: dict[str, int] = {}
     names = []

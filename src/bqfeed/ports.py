@@ -300,12 +300,13 @@ class Warehouse(Protocol):
         fills: TableName | None = None,
         ordered: bool = False,
         size: int = 0,
+        only_file: int | None = None,
     ) -> Staged:
         """Stage the rows of the embedded engine's queries, of which there is at least one.
 
         Each is run to its end before the next is asked for. `fills` names the table that they
         are likely to fill. With `ordered`, the result's `order` names an integer column.
-        `size` is about how many bytes they are.
+        `size` is about how many bytes they are. `only_file` is their FILE, if all have the same.
         """
 
     def stage_select(self, select: str) -> Staged: ...

@@ -189,7 +189,7 @@ def days(db):
 
 
 def test_a_wildcard_has_the_newest_tables_columns(days):
-    assert days.rows("SELECT *, e._table_suffix FROM `p.ga.events_*` AS e ORDER BY id") == [
+    assert days.rows("SELECT *, e._table_suffix AS day FROM `p.ga.events_*` AS e ORDER BY id") == [
         (None, [{"v": None, "k": "a"}], 1, "20200101"),
         ("x", [{"v": 5, "k": "b"}], 2, "20200102"),
     ]
@@ -220,3 +220,11 @@ def test_a_wildcard_on_the_outer_side_of_a_join(days):
 def test_a_wildcard_cannot_match_a_view(days):
     days.rows("CREATE VIEW ga.events_all AS SELECT 1 AS id")
     assert "matches the view" in days.failure("SELECT * FROM `ga.events_*`").message
+
+
+def test_the_case_of_a_dataset_or_a_stored_function_counts(shop):
+    assert 'Write "shop.orders"' in shop.failure("SELECT * FROM Shop.orders").hint
+    shop.rows("CREATE FUNCTION shop.twice(n INT64) AS (2 * n)")
+    assert shop.value("SELECT shop.twice(2)") == 4
+    for name in "shop.Twice", "SHOP.twice":
+        assert name in shop.failure(f"SELECT {name}(2)").message

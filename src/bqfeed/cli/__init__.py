@@ -16,7 +16,7 @@ def run_command(arguments: Sequence[str]) -> int:
     try:
         with reporting_system_errors("standard output"):
             try:
-                return _dispatch(parser(arguments).parse_args(arguments))
+                return _dispatch(parser().parse_args(arguments))
             finally:
                 sys.stdout.flush()
     except KeyboardInterrupt:

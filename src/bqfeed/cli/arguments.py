@@ -2,7 +2,6 @@
 
 import argparse
 import datetime as dt
-from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn, get_args
@@ -57,20 +56,7 @@ def _add_shared(parser: argparse.ArgumentParser, **defaults: Any) -> None:
     parser.set_defaults(**defaults)
 
 
-def _add_run(command: Callable[[str, str, str], argparse.ArgumentParser]) -> None:
-    run = command("run", "do all that is pending, and all that this sets off", "orders --force")
-    run.add_argument("feeds", nargs="*", metavar="FEED", help="only these, and what they set off")
-    run.add_argument(
-        "--force",
-        action="store_true",
-        help="repeat the latest slot, table or file; loads still take only pending files",
-    )
-
-
-def parser(arguments: Sequence[str] = ()) -> argparse.ArgumentParser:
-    """If the arguments are those of `run`, which must start quickly, it knows no other command."""
-    shared = _Parser(prog="bqfeed", add_help=False)
-    _add_shared(shared)
+def parser() -> argparse.ArgumentParser:
     root = _Parser(
         prog="bqfeed",
         description="Event-driven data feeds in and out of BigQuery. Start with `bqfeed init`.",
@@ -89,10 +75,6 @@ def parser(arguments: Sequence[str] = ()) -> argparse.ArgumentParser:
         )
         _add_shared(added)
         return added
-
-    if shared.parse_known_args(arguments)[1][:1] == ["run"]:
-        _add_run(command)
-        return root
 
     init = command("init", "write a project that runs at once", "&& bqfeed run")
     examples = sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir())
@@ -152,7 +134,13 @@ def parser(arguments: Sequence[str] = ()) -> argparse.ArgumentParser:
         "path", nargs="?", metavar="PATH", help="say which feed takes this file, or why none does"
     )
 
-    _add_run(command)
+    run = command("run", "do all that is pending, and all that this sets off", "orders --force")
+    run.add_argument("feeds", nargs="*", metavar="FEED", help="only these, and what they set off")
+    run.add_argument(
+        "--force",
+        action="store_true",
+        help="repeat the latest slot, table or file; loads still take only pending files",
+    )
 
     query = command("query", "run GoogleSQL", "'SELECT COUNT(*) FROM orders'")
     query.add_argument(

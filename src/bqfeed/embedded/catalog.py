@@ -12,10 +12,13 @@ from msgspec import Struct, structs
 
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
-from bqfeed.schema import Partitioning, Table, TableName
+from bqfeed.schema import Field, Partitioning, Table, TableName
 
 # Staged rows wait beside their table under this prefix, since DuckDB renames only within a schema.
 STAGING_PREFIX = "_bqfeed_staged_"
+# A table that is partitioned by the time of ingestion has this column besides its fields.
+PARTITION_TIME = "_PARTITIONTIME"
+_WORTH_REPACKING = 10_000
 
 
 class Definition(Struct, frozen=True):
@@ -36,12 +39,21 @@ class TableFacts(Struct, frozen=True, omit_defaults=True):
     created: int = 0
     definition: Definition | None = None
 
+    @property
+    def ingestion_unit(self) -> str:
+        """HOUR, DAY, MONTH or YEAR, if it is partitioned by the time of ingestion."""
+        by = self.partitioning
+        return by.unit if by and by.column == PARTITION_TIME else ""
+
 
 class Listed(Struct, frozen=True):
+    # In the letter case that it was made with.
     name: TableName
     # TABLE or VIEW, which an external table also is to DuckDB.
     kind: str
     facts: TableFacts
+    # With the deleted ones that still take room.
+    stored_rows: int
 
 
 class Catalog:
@@ -50,7 +62,7 @@ class Catalog:
 
     def names(self, prefix: TableName) -> list[TableName]:
         """The dataset's tables and views whose names start with the prefix's."""
-        return [entry.name for entry in self.matching(prefix)]
+        return [TableName(prefix.dataset, entry.name.table) for entry in self.matching(prefix)]
 
     def matching(self, prefix: TableName) -> list[Listed]:
         found = self._entries(prefix.dataset, f"starts_with(name, {DUCKDB.text(prefix.table)})")
@@ -64,26 +76,26 @@ class Catalog:
         named = f"lower(name) = lower({DUCKDB.text(name.table)})"
         return next(self._entries(name.dataset, named), None)
 
+    def fields(self, table: str) -> tuple[Field, ...]:
+        """`table` is its name in SQL."""
+        return tuple(f for f in self._engine.describe(f"FROM {table}") if f.name != PARTITION_TIME)
+
     def table(self, name: TableName) -> Table | None:
         if (entry := self.entry(name)) is None:
             return None
         kind, facts = entry.kind, entry.facts
         sql = DUCKDB.table(name)
-        fields = self._engine.describe(f"FROM {sql}")
-        rows = 0
+        fields, rows = self.fields(sql), 0
         if kind == "TABLE":
             ((rows,),) = self._engine.execute(f"SELECT count(*) FROM {sql}")
-            columns = self._engine.execute(
-                f'SELECT "notnull" FROM pragma_table_info({DUCKDB.text(sql)})'
+            required = self._engine.execute(
+                f'SELECT name FROM pragma_table_info({DUCKDB.text(sql)}) WHERE "notnull"'
             )
-            fields = tuple(
-                structs.replace(field, required=required)
-                for field, (required,) in zip(fields, columns, strict=True)
-            )
+            fields = tuple(structs.replace(f, required=(f.name,) in required) for f in fields)
         return Table(
             name,
             fields,
-            facts.partitioning,
+            None if facts.ingestion_unit else facts.partitioning,
             facts.clustering,
             facts.labels,
             "EXTERNAL" if facts.external else kind,
@@ -114,6 +126,10 @@ class Catalog:
         if entry := self.entry(name):
             now = max(time.time_ns() // 1000, entry.facts.modified + 1)
             self._save(name, entry.kind, structs.replace(entry.facts, modified=now))
+            if entry.stored_rows > _WORTH_REPACKING:
+                ((rows,),) = self._engine.execute(f"SELECT count(*) FROM {DUCKDB.table(name)}")
+                if 4 * rows < 3 * entry.stored_rows:
+                    self._engine.allow_repacking()
 
     def label(self, name: TableName, labels: dict[str, str]) -> None:
         if entry := self.entry(name):
@@ -121,16 +137,18 @@ class Catalog:
 
     def _entries(self, dataset: str, condition: str) -> Iterator[Listed]:
         # Listing views is slow, so it waits until the caller has passed over every table.
-        for kind in ("table", "view"):
-            for name, comment in self._engine.execute(f"""
-                SELECT {kind}_name AS name, comment FROM duckdb_{kind}s()
+        for kind, size in ("table", "estimated_size"), ("view", "0"):
+            for schema, name, comment, rows in self._engine.execute(f"""
+                SELECT schema_name, {kind}_name AS name, comment, {size} FROM duckdb_{kind}s()
                 WHERE NOT temporary AND NOT internal
                   AND lower(schema_name) = lower({DUCKDB.text(dataset)}) AND {condition}"""):
                 try:
                     facts = msgspec.json.decode(comment or "{}", type=TableFacts)
                 except msgspec.DecodeError:  # made by another program, with its own comment
                     facts = TableFacts()
-                yield Listed(TableName(dataset, name), kind.upper(), facts)
+                # DuckDB makes "main" itself, so that spelling is nobody's choice.
+                own = TableName(dataset if schema == "main" else schema, name)
+                yield Listed(own, kind.upper(), facts, rows)
 
     def _save(self, name: TableName, kind: str, facts: TableFacts) -> None:
         comment = DUCKDB.text(msgspec.json.encode(facts).decode())

@@ -68,6 +68,11 @@ class Engine:
             # By default it keeps up to 512 MiB that it has freed.
             "allocator_bulk_deallocation_flush_threshold": "8MB",
             "allocator_flush_threshold": "8MB",
+            # See allow_repacking.
+            "max_vacuum_tasks": 0,
+            # Both are for remote files. Here they only take time from the threads that work.
+            "async_threads": 0,
+            "enable_external_file_cache": False,
         }
         with reporting_errors():
             self.connection = duckdb.connect(database or ":memory:", is_read_only, config=settings)
@@ -94,6 +99,11 @@ class Engine:
         if self._least < (least := _JSON_BUFFER * (self._threads + 1)):
             self._least = least
             self.allow(self._memory)
+
+    def allow_repacking(self) -> None:
+        """For when deleted rows waste a table's room. Unasked, DuckDB would also unpack and pack
+        again the rows of each large write, only to fill its last row groups."""
+        self.execute("RESET max_vacuum_tasks")
 
     def count_progress(self) -> None:
         self.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")

@@ -249,6 +249,7 @@ class BigQueryWarehouse:
         fills: TableName | None = None,
         ordered: bool = False,
         size: int = 0,
+        only_file: int | None = None,
     ) -> Staged:
         engine = self.engine()
         columns = engine.dialect.reshaped(fields, map(as_sent, fields))

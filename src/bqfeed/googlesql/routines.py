@@ -68,5 +68,6 @@ class Routines:
 
 
 def _naming(dataset: str, name: str | None) -> str:
-    condition = f"lower(dataset) = lower({DUCKDB.text(dataset)})"
-    return f"{condition} AND lower(name) = lower({DUCKDB.text(name)})" if name else condition
+    if name:
+        return f"dataset = {DUCKDB.text(dataset)} AND name = {DUCKDB.text(name)}"
+    return f"lower(dataset) = lower({DUCKDB.text(dataset)})"

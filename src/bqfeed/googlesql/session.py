@@ -18,7 +18,7 @@ from bqfeed.googlesql.problems import Problem, explain, refusal
 from bqfeed.googlesql.routines import Routines
 from bqfeed.googlesql.values import NULL, Value, literal
 from bqfeed.ports import Store
-from bqfeed.schema import Field, TableName
+from bqfeed.schema import TableName
 
 if TYPE_CHECKING:
     from bqfeed.googlesql.javascript import JavaScript
@@ -32,6 +32,7 @@ class Stored(Struct, frozen=True):
     # TABLE, VIEW, EXTERNAL or TEMP.
     kind: str
     definition: Definition | None = None
+    ingestion_unit: str = ""
 
 
 class Session:
@@ -59,9 +60,6 @@ class Session:
             return self.engine.execute(self.prepared(sql))
         except QueryError as error:
             raise Problem(explain(error).message) from error
-
-    def fields(self, table: str) -> tuple[Field, ...]:
-        return self.engine.describe(f"FROM {table}")
 
     def parameter(self, name: str) -> Value:
         if name.startswith("@"):
@@ -98,13 +96,15 @@ class Session:
         if name.table.startswith(STAGING_PREFIX) or not (entry := self.catalog.entry(name)):
             return None
         kind = "EXTERNAL" if entry.facts.external else entry.kind
-        return Stored(entry.name, DUCKDB.table(name), kind, entry.facts.definition)
+        facts = entry.facts
+        return Stored(entry.name, DUCKDB.table(name), kind, facts.definition, facts.ingestion_unit)
 
     def table(self, names: Sequence[str]) -> Stored:
         name = self.locate(names)
         if found := self.find(names):
-            if found.kind != "TEMP" and found.name.table != name.table:
-                hint = f'In BigQuery the case counts. Write "{found.name.table}".'
+            if found.kind != "TEMP" and found.name != name:
+                right = found.name.table if found.name.dataset == name.dataset else found.name
+                hint = f'In BigQuery the case counts. Write "{right}".'
                 raise Problem(f'There is no table "{name}".', hint=hint)
             return found
         others = [other.table for other in self.catalog.names(TableName(name.dataset, ""))]

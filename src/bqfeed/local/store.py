@@ -7,7 +7,7 @@ import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -26,8 +26,7 @@ _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 class FolderStore:
     def __init__(self, folder: Path) -> None:
-        # A load asks for each file's place many times, and joining paths is slow.
-        self._place = lru_cache(1 << 12)(lambda path: folder / os.fsdecode(path.encode()))
+        self._folder = os.path.join(os.fsencode(folder), b"")
         self._tidied_at = 0.0
 
     def list(self, prefix: str, *, deep: bool = True) -> Iterator[Blob]:
@@ -64,7 +63,7 @@ class FolderStore:
                 (b for b in self.list(path[: path.index("\ufffd")]) if b.path == path), None
             )
         try:
-            facts = self.on_disk(path).stat()
+            facts = os.stat(self._place(path))
         except OSError as error:
             if error.errno in _LEADS_NOWHERE:
                 return None
@@ -73,7 +72,7 @@ class FolderStore:
 
     def open(self, blob: Blob) -> BinaryIO:
         try:
-            file = self.on_disk(blob.path).open("rb")
+            file = open(self._place(blob.path), "rb")
         except FileNotFoundError:
             if "\ufffd" in blob.path:
                 raise DataError(
@@ -98,7 +97,7 @@ class FolderStore:
         return checksum.hexdigest()
 
     def is_being_written(self, blob: Blob) -> bool:
-        return bool(is_open_for_writing(bytes(self.on_disk(blob.path))))
+        return bool(is_open_for_writing(self._place(blob.path)))
 
     def put(self, path: str, chunks: Iterable[bytes]) -> Blob:
         draft, checksum, size = self._draft(), xxhash.xxh3_128(), 0
@@ -144,7 +143,11 @@ class FolderStore:
         self.on_disk(path).unlink(missing_ok=True)
 
     def on_disk(self, path: str) -> Path:
-        return self._place(path)
+        return Path(os.fsdecode(self._place(path)))
+
+    def _place(self, path: str) -> bytes:
+        """A load asks for each file's many times, and making a Path takes longer than the look."""
+        return os.path.join(self._folder, path.encode())
 
     def _draft(self) -> Path:
         """A name where no reader looks, so that a crash leaves nothing among the user's files."""

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 import msgspec
@@ -16,7 +16,6 @@ from bqfeed.ports import Cell, FileFormat, Staged
 from bqfeed.schema import MANAGED, Field, Table, TableName, carried, find
 
 _ROWS_PER_INSERT = 2000
-_BULK_ROWS = 100_000
 _ROWS_DELETED_FREELY = 4_000_000
 
 
@@ -35,11 +34,11 @@ def atomically(engine: Engine) -> Iterator[None]:
 class LocalTransaction:
     commits = 0
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, ready: Mapping[str, TableName]) -> None:
+        """`ready` has the staged rows that are stored as a table, by their SQL."""
+        self._engine, self._ready = engine, ready
         self._catalog = Catalog(engine)
         self._written: set[TableName] = set()
-        self._bulky: set[TableName] = set()
         self._kept: list[str] = []
 
     def create(self, table: Table) -> Table:
@@ -110,15 +109,13 @@ class LocalTransaction:
         self._catalog.label(table.name, table.labels | labels)
 
     def execute(self, statement: str, *, writes: TableName) -> None:
-        if statement.startswith("DELETE"):
+        if statement.startswith("DELETE") and (entry := self._catalog.entry(writes)):
             # DuckDB keeps a mark for each row near a deleted one, and cannot spill them.
-            beyond = self._stored_rows(writes) - _ROWS_DELETED_FREELY
+            beyond = entry.stored_rows - _ROWS_DELETED_FREELY
             self._engine.adjust_memory("deletes", 13 * max(beyond, 0))
         ((count,),) = self._engine.execute(statement)
         if count:
             self._written.add(writes)
-        if count >= _BULK_ROWS:
-            self._bulky.add(writes)
 
     def keep(self, select: str) -> str:
         self._kept.append(STAGING_PREFIX + os.urandom(6).hex())
@@ -137,16 +134,18 @@ class LocalTransaction:
     def fill(self, table: Table, staged: Staged) -> None:
         name = DUCKDB.table(table.name)
         shared = [field for field in staged.fields if find(table.fields, field.name)]
-        beside = staged.sql.startswith(f'{DUCKDB.name(table.name.dataset)}."{STAGING_PREFIX}')
+        ready = self._ready.get(staged.sql)
+        beside = ready if ready and ready.dataset == table.name.dataset else None
         # Another's table may have defaults and constraints that a swap would lose.
         plain = MANAGED in table.labels and not any(field.required for field in table.fields)
         if beside and plain and [f.name for f in shared] == [f.name for f in table.fields]:
-            for field in staged.fields:
-                if field not in shared:
-                    self._engine.execute(f"ALTER TABLE {staged.sql} DROP {DUCKDB.name(field.name)}")
+            stored = DUCKDB.table(beside)
+            for field in self._catalog.fields(stored):
+                if not find(shared, field.name):
+                    self._engine.execute(f"ALTER TABLE {stored} DROP {DUCKDB.name(field.name)}")
             self._engine.execute(f"""
                 DROP TABLE {name};
-                ALTER TABLE {staged.sql} RENAME TO {DUCKDB.name(table.name.table)}""")
+                ALTER TABLE {stored} RENAME TO {DUCKDB.name(table.name.table)}""")
             self._catalog.created(table)
         else:
             columns = DUCKDB.names(field.name for field in shared)
@@ -154,27 +153,9 @@ class LocalTransaction:
                 DELETE FROM {name};
                 INSERT INTO {name} ({columns}) SELECT {columns} FROM {staged.sql}""")
             self._written.add(table.name)
-        if (staged.rows or 0) >= _BULK_ROWS:
-            self._bulky.add(table.name)
 
     def finish(self) -> None:
         for name in self._written:
             self._catalog.written(name)
         for kept in self._kept:
             self._engine.execute(f"DROP TABLE {kept}")
-        if self._bulky and not any(map(self._is_wasteful, self._bulky)):
-            # DuckDB would at once unpack the rows that it has just compressed, to fill its last
-            # row groups. That can wait for a later opening.
-            self._engine.execute("SET max_vacuum_tasks = 0")
-
-    def _is_wasteful(self, name: TableName) -> bool:
-        """Whether deleted rows take a quarter of its room."""
-        ((rows,),) = self._engine.execute(f"SELECT count(*) FROM {DUCKDB.table(name)}")
-        return bool(4 * rows < 3 * self._stored_rows(name))
-
-    def _stored_rows(self, name: TableName) -> int:
-        """With the deleted ones that still take room."""
-        ((rows,),) = self._engine.execute(f"""
-            SELECT coalesce(max(estimated_size), 0) FROM duckdb_tables()
-            WHERE lower(schema_name || '.' || table_name) = lower({DUCKDB.text(str(name))})""")
-        return int(rows)

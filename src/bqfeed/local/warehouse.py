@@ -74,6 +74,7 @@ class LocalWarehouse:
         )
         self._sessions: list[ExitStack] = []
         self._is_read_only = False
+        self._ready: dict[str, TableName] = {}
 
     @contextmanager
     def session(
@@ -120,7 +121,8 @@ class LocalWarehouse:
         self._database.compact_when_closed()
 
     def head(self, table: Table, count: int) -> Rows:
-        return self.read(f"SELECT * FROM {DUCKDB.table(table.name)} LIMIT {count}")
+        columns = DUCKDB.names(field.name for field in table.fields)
+        return self.read(f"SELECT {columns} FROM {DUCKDB.table(table.name)} LIMIT {count}")
 
     def engine(self) -> Engine:
         return self._database.engine()
@@ -201,22 +203,21 @@ class LocalWarehouse:
         fills: TableName | None = None,
         ordered: bool = False,
         size: int = 0,
+        only_file: int | None = None,
     ) -> Staged:
         engine = self.engine()
         if ordered:
             # DuckDB keeps order on one thread only, unless it has 16 MB for each column. So it is
             # given one column.
-            packed = self._materialise(
-                (f"SELECT {_ROW} FROM ({s}) AS {_ROW}" for s in selects), None
-            )
-            name = f"(SELECT {_ROW}.*, rowid AS {_ROW}_number FROM {packed})"
+            packed = self._materialise(f"SELECT {_ROW} FROM ({s}) AS {_ROW}" for s in selects)
+            rows = f"(SELECT {_ROW}.*, rowid AS {_ROW}_number FROM {packed})"
         else:
             with engine.in_any_order() if size > _MOST_BYTES_IN_ORDER else nullcontext():
-                name = self._materialise(selects, fills)
+                rows = self._materialise(selects, fills, only_file)
         file = FILE if find(fields, FILE) else "0"
-        counts = dict(engine.execute(f"SELECT {file}, count(*) FROM {name} GROUP BY 1"))
+        counts = dict(engine.execute(f"SELECT {file}, count(*) FROM {rows} GROUP BY 1"))
         order = f"{_ROW}_number" if ordered else ""
-        return Staged(name, tuple(fields), sum(counts.values()), order=order, counts=counts)
+        return Staged(rows, tuple(fields), sum(counts.values()), order=order, counts=counts)
 
     def stage_select(self, select: str, fills: TableName | None = None) -> Staged:
         engine, name = self.engine(), self._materialise([select], fills)
@@ -246,10 +247,16 @@ class LocalWarehouse:
         with self.engine().in_any_order():
             return self.stage_select(select, fills)
 
-    def _materialise(self, selects: Iterable[str], fills: TableName | None) -> str:
+    def _materialise(
+        self, selects: Iterable[str], fills: TableName | None = None, only_file: int | None = None
+    ) -> str:
+        """Gives what stands after FROM for the rows."""
         engine, own = self.engine(), STAGING_PREFIX + os.urandom(6).hex()
         # Rows that will be a whole table are stored as one at once, and later renamed into place.
-        name = DUCKDB.table(TableName(fills.dataset, own)) if fills else own
+        name = rows = DUCKDB.table(TableName(fills.dataset, own)) if fills else own
+        if only_file is not None:  # a constant takes as long to store as any other column
+            selects = (f"SELECT * EXCLUDE ({FILE}) FROM ({select})" for select in selects)
+            rows = f"(SELECT *, CAST({only_file} AS BIGINT) AS {FILE} FROM {name})"
         with atomically(engine):
             if fills:
                 engine.execute(f"CREATE SCHEMA IF NOT EXISTS {DUCKDB.name(fills.dataset)}")
@@ -258,7 +265,10 @@ class LocalWarehouse:
                 engine.execute(f"{verb} {select}")
                 verb = f"INSERT INTO {name}"
         self._sessions[-1].callback(self._discard, name)
-        return name
+        if fills:
+            self._ready[rows] = TableName(fills.dataset, own)
+            self._sessions[-1].callback(self._ready.pop, rows)
+        return rows
 
     def _discard(self, name: str) -> None:
         with suppress(Error):  # the next opening removes it
@@ -293,7 +303,7 @@ class LocalWarehouse:
     def transaction(self, fence: Fence | None = None) -> Iterator[LocalTransaction]:
         engine = self.engine()
         with atomically(engine):
-            transaction = LocalTransaction(engine)
+            transaction = LocalTransaction(engine, self._ready)
             yield transaction
             transaction.finish()
 

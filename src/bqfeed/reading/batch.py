@@ -232,9 +232,10 @@ class Batch:
 
     def are_unchanged(self) -> bool:
         """Sets aside those that are not. Engines read by name, whatever version that now means."""
-        blobs = ((number, self._files[number].blob) for number in self.entries)
-        store = self._store
-        changed = [(n, b) for n, b in blobs if store.on_disk(b.path) and store.stat(b.path) != b]
+        read = ((number, entry.source.contents) for number, entry in self.entries.items())
+        changed = [
+            (n, c.blob) for n, c in read if c.place and self._store.stat(c.blob.path) != c.blob
+        ]
         for number, blob in changed:
             self.set_aside(number, Conflict(f"{blob.path} changed."))
         return not changed

@@ -101,7 +101,7 @@ class Contents:
         # The name of what is inside, whose extension hints at the format.
         self.name = blob.path
         self.archive = ""
-        self._store = store
+        self._store, self.place = store, store.on_disk(blob.path)
         self._scratch = scratch
         # What its copies take of the scratch space.
         self.room_taken = blob.size
@@ -157,7 +157,7 @@ class Contents:
         vars(self).pop("head", None)
 
     def _stored(self) -> IO[bytes]:
-        if self._store.on_disk(self.blob.path) or self.is_large:
+        if self.place or self.is_large:
             return self._store.open(self.blob)
         with suppress(FileNotFoundError):  # another thread's copy may have taken its room
             return self._downloaded().open("rb")
@@ -267,7 +267,7 @@ class Contents:
             return None
         recode = as_text and not self.is_utf8
         if not self.archive and not recode:
-            return self._store.on_disk(self.blob.path) or self._downloaded()
+            return self.place or self._downloaded()
 
         def write(file: IO[bytes]) -> None:
             with self.text() if recode else self.binary() as stream:

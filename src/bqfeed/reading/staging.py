@@ -168,8 +168,11 @@ class Stager:
         if embedded:
             queries = chain.from_iterable(map(selects, embedded))
             size = sum(entry.source.contents.room_taken for entry in entries if not entry.raw)
+            only = entries[0].number if len(entries) == 1 else None
             parts.append(
-                warehouse.stage(queries, fields, fills=self._fills, ordered=ordered, size=size)
+                warehouse.stage(
+                    queries, fields, fills=self._fills, ordered=ordered, size=size, only_file=only
+                )
             )
         direct = batch.scans([entry for entry in entries if entry.raw])
         for scans in _in_queries([(scan, next(selects(scan))) for scan in direct]):

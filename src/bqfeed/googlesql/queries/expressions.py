@@ -2,12 +2,14 @@
 
 from msgspec import structs
 
+from bqfeed.embedded.catalog import PARTITION_TIME
 from bqfeed.googlesql import clock, types, values
 from bqfeed.googlesql.bridge import Python
 from bqfeed.googlesql.casts import cast, interval_from, safe_cast
 from bqfeed.googlesql.coercion import coerce, settle, unify
 from bqfeed.googlesql.functions import arrays, dates, logic
 from bqfeed.googlesql.functions.json import json_member
+from bqfeed.googlesql.ingestion import PARTITION_DATE
 from bqfeed.googlesql.problems import Problem, refusal
 from bqfeed.googlesql.queries import calls, subqueries
 from bqfeed.googlesql.queries.scope import Column, Names, Resolved, Scope, member_named
@@ -68,7 +70,9 @@ def _path(node: tree.Path, scope: Scope) -> Value:
         return scope.follow(variables[first.lower()], rest, None)
     if first.upper() in _BARE_CALLS and not rest:
         return calls.built_in(first.upper(), [])
-    if first.upper().startswith(("_PARTITION", "_FILE_NAME")):
+    if first.upper() in (PARTITION_TIME, PARTITION_DATE):
+        raise refusal(f"{first.upper()}, of anything but one table that is partitioned by it,")
+    if first.upper() == "_FILE_NAME":
         raise refusal(first.upper())
     raise scope.unknown(first)
 

@@ -15,6 +15,7 @@ from bqfeed.googlesql.problems import Problem
 from bqfeed.googlesql.syntax import tree
 from bqfeed.googlesql.types import BOOL, JSON, STRING, Type
 from bqfeed.googlesql.values import Value
+from bqfeed.headers import RESERVED
 
 if TYPE_CHECKING:
     from bqfeed.googlesql.queries.compiler import Compiler
@@ -42,6 +43,8 @@ class Relation(Struct, frozen=True):
     tail: str = ""
     # Whether each row is one value, as after SELECT AS STRUCT.
     of_values: bool = False
+    # A table's columns that can be named, and that * leaves out.
+    pseudo: Sequence[Column] = ()
 
     def select(self, items: Iterable[str]) -> str:
         return f"SELECT {', '.join(items)} FROM {self.source}{self.tail}"
@@ -64,9 +67,11 @@ class Names(Struct, frozen=True):
     pseudo: Sequence[tuple[str, Column]] = ()
 
     @classmethod
-    def of_table(cls, columns: Sequence[Column], alias: str) -> Names:
+    def of_table(
+        cls, columns: Sequence[Column], alias: str, pseudo: Sequence[Column] = ()
+    ) -> Names:
         row = values.struct([c.name for c in columns], [c.value for c in columns])
-        return cls(columns, {alias.lower(): row} if alias else {})
+        return cls(columns, {alias.lower(): row} if alias else {}, [(alias, c) for c in pseudo])
 
     @classmethod
     def of_value(cls, value: Value, alias: str) -> Names:
@@ -190,6 +195,13 @@ class Scope(Struct, frozen=True):
 
 def fields(value: Value) -> list[Column]:
     return list(map(Column, value.type.names, values.members(value)))
+
+
+def require_storable(names: Iterable[str]) -> None:
+    """Of the columns of a table or of a result."""
+    if name := next(filter(RESERVED.match, names), None):
+        hint = "Give it another name with AS."
+        raise Problem(f'BigQuery keeps names such as "{name}" for itself.', hint=hint)
 
 
 def member_index(type: Type, name: str) -> int:

@@ -32,8 +32,7 @@ class From:
                         source, names = self._aliased(found, alias)
                         return source, names if node.alias else _under_its_path(node, names)
                     self._wildcards.append(found)
-                    names = Names.of_table(found.columns, alias)
-                    return found.mark, structs.replace(names, pseudo=[(alias, found.suffix)])
+                    return found.mark, Names.of_table(found.columns, alias, [found.suffix])
                 case tree.Derived():
                     return self._aliased(scope.relation(node.query), node.alias)
                 case tree.Pivot():
@@ -52,15 +51,15 @@ class From:
         return source
 
     def _aliased(self, relation: Relation, alias: str) -> tuple[str, Names]:
+        given, count = [*relation.columns, *relation.pseudo], len(relation.columns)
         columns = [
-            Column(c.name, Value(self._scope.compiler.new_name(), c.value.type))
-            for c in relation.columns
+            Column(c.name, Value(self._scope.compiler.new_name(), c.value.type)) for c in given
         ]
-        pairs = zip(relation.columns, columns, strict=True)
+        pairs = zip(given, columns, strict=True)
         source = f"({relation.select(f'{old.value.sql} AS {new.value.sql}' for old, new in pairs)})"
         if relation.of_values:
             return source, Names.of_value(columns[0].value, alias)
-        return source, Names.of_table(columns, alias)
+        return source, Names.of_table(columns[:count], alias, columns[count:])
 
     def _join(self, node: tree.Join) -> tuple[str, Names]:
         left, left_names = self.read(node.left)

@@ -7,6 +7,7 @@ from msgspec import structs
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.googlesql import values
 from bqfeed.googlesql.coercion import coerce
+from bqfeed.googlesql.ingestion import pseudo_columns
 from bqfeed.googlesql.problems import Problem, refusal
 from bqfeed.googlesql.queries import calls
 from bqfeed.googlesql.queries.information import read_information
@@ -35,7 +36,7 @@ class Wildcard:
         new_name = scope.compiler.new_name
         self.columns = [
             Column(field.name, Value(new_name(), type_of(field)))
-            for field in self._session.fields(DUCKDB.table(newest.name))
+            for field in self._session.catalog.fields(DUCKDB.table(newest.name))
         ]
         self.suffix = Column("_TABLE_SUFFIX", Value(new_name(), STRING))
         # No user's text can look like this, since a literal never holds a raw NUL.
@@ -61,7 +62,7 @@ class Wildcard:
 
     def _select(self, suffix: str) -> str:
         name = self._tables[suffix]
-        stored = stored_columns(self._session.fields(DUCKDB.table(name)))
+        stored = stored_columns(self._session.catalog.fields(DUCKDB.table(name)))
         row = values.struct([c.name for c in stored], [c.value for c in stored])
         wanted = struct_of((c.name for c in self.columns), (c.value.type for c in self.columns))
         try:
@@ -114,7 +115,8 @@ def read_table(node: tree.TableRef, scope: Scope) -> Relation | Wildcard:
         return Wildcard(session.locate([*node.names[:-1], node.names[-1][:-1]]), scope)
     table = session.table(node.names)
     if not table.definition:
-        return Relation(table.sql, stored_columns(session.fields(table.sql)))
+        columns = stored_columns(session.catalog.fields(table.sql))
+        return Relation(table.sql, columns, pseudo=pseudo_columns(table.ingestion_unit))
     with scope.compiler.inside(
         f"the view {table.name}", table.definition.dataset, temporary=False
     ) as own:

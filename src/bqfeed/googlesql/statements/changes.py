@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from bqfeed.embedded.catalog import PARTITION_TIME
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.errors import suggest
-from bqfeed.googlesql import values
+from bqfeed.googlesql import ingestion, values
 from bqfeed.googlesql.coercion import coerce
 from bqfeed.googlesql.problems import Problem, refusal
 from bqfeed.googlesql.queries.scope import Column, Names, Scope, member_index
@@ -32,8 +33,10 @@ class Modification:
             self._table = self._session.table(node.table.names)
             if self._table.kind not in ("TABLE", "TEMP"):
                 raise Problem(f"{self._table.name} is not a table whose rows can be changed.")
-        self._columns = stored_columns(self._session.fields(self._table.sql), "_target.")
-        self._target = Names.of_table(self._columns, node.table.alias or node.table.names[-1])
+        self._columns = stored_columns(self._session.catalog.fields(self._table.sql), "_target.")
+        pseudo = ingestion.pseudo_columns(self._table.ingestion_unit, "_target.")
+        alias = node.table.alias or node.table.names[-1]
+        self._target = Names.of_table(self._columns, alias, pseudo)
         self._source, self._given = "", Names()
         self._from = From(scope)
         if node.source:
@@ -86,12 +89,22 @@ class Modification:
             GROUP BY _bqfeed_row HAVING count(*) > 1 LIMIT 1"""
 
     def _column(self, name: str, at: int) -> Column:
+        if name.upper() == ingestion.PARTITION_DATE:
+            raise Problem(f"{name} cannot be set.", at, f"Set {PARTITION_TIME}.")
         if column := self._target.column(name):
             return column
         hint = suggest(name, (column.name for column in self._columns))
         raise Problem(f'{self._table.name} has no column "{name}".', at, hint)
 
+    def _sql_for(self, name: str, value: Value) -> str:
+        if name == PARTITION_TIME and value.sql != "DEFAULT":
+            value = ingestion.at_a_partitions_start(value, self._table.ingestion_unit)
+        return value.sql
+
     def _insert(self, change: Change, scope: Scope) -> str:
+        if self._table.ingestion_unit and not change.targets:
+            message = "INSERT into a table that is partitioned by ingestion time must name columns."
+            raise Problem(message, change.at)
         columns = [self._column(path.names[0], path.at) for path in change.targets] or self._columns
         if len({column.name for column in columns}) != len(columns):
             raise Problem("INSERT names a column twice.", change.at)
@@ -102,8 +115,8 @@ class Modification:
                     f"INSERT has {len(given)} values for {len(columns)} columns.", change.at
                 )
             return [
-                storable(value, column.value.type, column.name).sql if value else "DEFAULT"
-                for value, column in zip(given, columns, strict=True)
+                self._sql_for(c.name, storable(value, c.value.type, c.name)) if value else "DEFAULT"
+                for value, c in zip(given, columns, strict=True)
             ]
 
         listed = f"({DUCKDB.names(column.name for column in columns)})"
@@ -132,7 +145,10 @@ class Modification:
                 new = scope.value(node) if node else Value("DEFAULT", column.value.type)
                 old = assigned.get(column.name, column.value)
                 assigned[column.name] = _replaced(old, names, new) if node else new
-        return "SET " + ", ".join(f"{DUCKDB.name(name)} = {v.sql}" for name, v in assigned.items())
+        return "SET " + ", ".join(
+            f"{DUCKDB.name(name)} = {self._sql_for(name, value)}"
+            for name, value in assigned.items()
+        )
 
 
 def _replaced(old: Value, path: Sequence[str], new: Value) -> Value:

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import structs
 
-from bqfeed.embedded.catalog import STAGING_PREFIX, Definition
+from bqfeed.embedded.catalog import PARTITION_TIME, STAGING_PREFIX, Definition
 from bqfeed.embedded.dialect import DUCKDB
-from bqfeed.googlesql import types
+from bqfeed.googlesql import ingestion, types
 from bqfeed.googlesql.casts import cast
 from bqfeed.googlesql.problems import Problem, refusal
 from bqfeed.googlesql.queries import calls, tables
-from bqfeed.googlesql.queries.scope import Column, Names, Relation, Scope
+from bqfeed.googlesql.queries.scope import Column, Names, Relation, Scope, require_storable
 from bqfeed.googlesql.routines import Routine
 from bqfeed.googlesql.session import Session, Stored
 from bqfeed.googlesql.statements.changes import storable
@@ -161,9 +161,16 @@ def _create(node: Create, scope: Scope) -> None:
         if not Names(columns).column(key):
             raise scope.inner(Names(columns)).unknown(key)
     layout = Table(name, (), _partitioning(node.partition, columns, scope), tuple(node.cluster))
-    if node.like and not (node.partition or node.cluster):
-        model = session.catalog.table(session.locate(node.like.names)) or layout
-        layout = Table(name, (), model.partitioning, model.clustering)
+    model = node.like and session.catalog.entry(session.locate(node.like.names))
+    if model and not (node.partition or node.cluster):
+        layout = Table(name, (), model.facts.partitioning, model.facts.clustering)
+    if layout.partitioning and layout.partitioning.column == PARTITION_TIME:
+        if node.body:
+            raise Problem("A query's rows cannot be partitioned by ingestion time.")
+        if node.copies:
+            raise refusal("A copy of a table that is partitioned by ingestion time")
+        added = ingestion.column_sql(layout.partitioning.unit)
+        session.execute(f"ALTER TABLE {table.sql} ADD COLUMN {added}")
     session.catalog.created(structs.replace(layout, labels=_labels(node.options)))
 
 
@@ -197,6 +204,7 @@ def _create_table(node: Create, table: Stored, scope: Scope) -> list[Column]:
         for column in (rows.columns if rows else ())
     ]
     _require_names(declared)
+    require_storable(column.name for column in declared)
     if not declared:
         raise Problem("A table needs columns or a query.")
     columns = [Column(c.name, Value(DUCKDB.name(c.name), c.type)) for c in declared if c.type]
@@ -248,16 +256,21 @@ def _partitioning(
 ) -> Partitioning | None:
     if node is None:
         return None
-    value = scope.inner(Names(columns)).value(node)
+    pseudo = ingestion.pseudo_columns("DAY")
+    value = scope.inner(Names.of_table(columns, "", pseudo)).value(node)
+
+    def by(name: str, unit: str = "DAY") -> Partitioning:
+        return Partitioning(PARTITION_TIME if Names(pseudo).column(name) else name, unit)
+
     match node:
         case tree.Path(names=[name]) if value.type == types.DATE:
-            return Partitioning(name)
+            return by(name)
         case tree.Call(arguments=[tree.Path(names=[name])]) if node.name.upper() == "DATE":
-            return Partitioning(name)
+            return by(name)
         case tree.Call(arguments=[tree.Path(names=[name]), tree.Path(names=[unit])]):
             units = "HOUR", "DAY", "MONTH", "YEAR"
             if node.name.upper().endswith("_TRUNC") and unit.upper() in units:
-                return Partitioning(name, unit.upper())
+                return by(name, unit.upper())
         case tree.Call() if node.name.upper() == "RANGE_BUCKET":
             return None
     hint = "Use a DATE column, DATE(column), a _TRUNC function or RANGE_BUCKET."
@@ -284,7 +297,7 @@ def _alter(table: Stored, change: Alteration, scope: Scope) -> None:
     if column is None:
         session.execute(f"ALTER TABLE {table.sql} RENAME TO {DUCKDB.name(change.new_name)}")
         return
-    names = Names(tables.stored_columns(session.fields(table.sql)))
+    names = Names(tables.stored_columns(session.catalog.fields(table.sql)))
     old, name = names.column(column.name), DUCKDB.name(column.name)
     if bool(old) == (change.action == "ADD"):
         if change.tolerant:

@@ -10,7 +10,7 @@ from bqfeed.googlesql import types, values
 from bqfeed.googlesql.coercion import coerce, settle
 from bqfeed.googlesql.problems import Problem
 from bqfeed.googlesql.queries.compiler import Compiler
-from bqfeed.googlesql.queries.scope import Relation, Scope
+from bqfeed.googlesql.queries.scope import Relation, Scope, require_storable
 from bqfeed.googlesql.session import Session
 from bqfeed.googlesql.syntax import commands, tree
 from bqfeed.googlesql.syntax.statements import parse_script
@@ -233,6 +233,7 @@ class Script:
 
 def _result(relation: Relation) -> str:
     """The query with BigQuery's names for its columns, which are f0_, f1_... for the unnamed."""
+    require_storable(column.name for column in relation.flattened())
     unnamed = (f"f{number}_" for number in itertools.count())
     return relation.select(
         f"{column.value.sql} AS {DUCKDB.name(column.name or next(unnamed))}"
