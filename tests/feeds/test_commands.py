@@ -210,8 +210,8 @@ def test_a_slow_download_shows_a_bar_on_a_terminal(local, web):
     [
         ("parser().format_help()", {"bqfeed.spec.models", "msgspec"}),
         (
-            "parser(['-C', 'test', 'run']); read_config(Path(sys.argv[1]), 'local')",
-            {"bqfeed.cli.serve", "bqfeed.exporting", "bqfeed.googlesql", "pyarrow", "httpx"},
+            "parser(); read_config(Path(sys.argv[1]), 'local')",
+            {"bqfeed.serving", "bqfeed.exporting", "bqfeed.googlesql", "pyarrow", "httpx"},
         ),
     ],
     ids=["help", "plain load"],

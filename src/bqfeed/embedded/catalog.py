@@ -5,7 +5,7 @@ It is kept as JSON in the table's comment, so it commits, and is dropped, with t
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 from msgspec import Struct, structs
@@ -65,7 +65,7 @@ class Catalog:
         return [TableName(prefix.dataset, entry.name.table) for entry in self.matching(prefix)]
 
     def matching(self, prefix: TableName) -> list[Listed]:
-        found = self._entries(prefix.dataset, f"starts_with(name, {DUCKDB.text(prefix.table)})")
+        found = self._entries(prefix.dataset, lambda name: name.startswith(prefix.table))
         return [entry for entry in found if not entry.name.table.startswith(STAGING_PREFIX)]
 
     def has_dataset(self, name: str) -> bool:
@@ -73,8 +73,8 @@ class Catalog:
         return bool(self._engine.execute(f"SELECT 1 FROM duckdb_schemas() WHERE {named}"))
 
     def entry(self, name: TableName) -> Listed | None:
-        named = f"lower(name) = lower({DUCKDB.text(name.table)})"
-        return next(self._entries(name.dataset, named), None)
+        wanted = name.table.lower()
+        return next(self._entries(name.dataset, lambda own: own.lower() == wanted), None)
 
     def fields(self, table: str) -> tuple[Field, ...]:
         """`table` is its name in SQL."""
@@ -87,8 +87,8 @@ class Catalog:
         sql = DUCKDB.table(name)
         fields, rows = self.fields(sql), 0
         if kind == "TABLE":
-            ((rows,),) = self._engine.execute(f"SELECT count(*) FROM {sql}")
-            required = self._engine.execute(
+            ((rows,),) = self._engine.look_up(f"SELECT count(*) FROM {sql}")
+            required = self._engine.look_up(
                 f'SELECT name FROM pragma_table_info({DUCKDB.text(sql)}) WHERE "notnull"'
             )
             fields = tuple(structs.replace(f, required=(f.name,) in required) for f in fields)
@@ -135,13 +135,15 @@ class Catalog:
         if entry := self.entry(name):
             self._save(name, entry.kind, structs.replace(entry.facts, labels=labels))
 
-    def _entries(self, dataset: str, condition: str) -> Iterator[Listed]:
+    def _entries(self, dataset: str, is_wanted: Callable[[str], bool]) -> Iterator[Listed]:
         # Listing views is slow, so it waits until the caller has passed over every table.
         for kind, size in ("table", "estimated_size"), ("view", "0"):
-            for schema, name, comment, rows in self._engine.execute(f"""
-                SELECT schema_name, {kind}_name AS name, comment, {size} FROM duckdb_{kind}s()
+            # To find one takes DuckDB as long as to list them all.
+            listed = self._engine.look_up(f"""
+                SELECT {kind}_name, schema_name, comment, {size} FROM duckdb_{kind}s()
                 WHERE NOT temporary AND NOT internal
-                  AND lower(schema_name) = lower({DUCKDB.text(dataset)}) AND {condition}"""):
+                  AND lower(schema_name) = lower({DUCKDB.text(dataset)})""")
+            for name, schema, comment, rows in (row for row in listed if is_wanted(row[0])):
                 try:
                     facts = msgspec.json.decode(comment or "{}", type=TableFacts)
                 except msgspec.DecodeError:  # made by another program, with its own comment

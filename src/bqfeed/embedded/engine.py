@@ -56,6 +56,7 @@ class Engine:
         self._memory, self._is_interrupted = memory, False
         self._least = min(memory, _LEAST_MEMORY)
         self._adjustments: dict[str, int] = {}
+        self._looked_up: dict[str, list[tuple[Any, ...]]] = {}
         self._threads = max(2, min(os.cpu_count() or 2, memory // _MEMORY_PER_THREAD))
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -119,6 +120,16 @@ class Engine:
             self.connection.interrupt()
 
     def execute(self, sql: str) -> list[tuple[Any, ...]]:
+        self._looked_up.clear()
+        return self._answer(sql)
+
+    def look_up(self, select: str) -> list[tuple[Any, ...]]:
+        """For a query about the tables. The answer is kept until the next `execute`."""
+        if select not in self._looked_up:
+            self._looked_up[select] = self._answer(select)
+        return self._looked_up[select]
+
+    def _answer(self, sql: str) -> list[tuple[Any, ...]]:
         # A script's loop is mostly between statements, where DuckDB hears nothing.
         if self._is_interrupted:
             self._is_interrupted = False
