@@ -112,6 +112,7 @@ def test_a_key_on_the_last_of_many_lines_is_kept(read):
     ("name", "content", "words"),
     [
         ("a.jsonl", '{"a": 1}\n\n{"a": ', "line 3  This is not valid JSON"),
+        ("a.jsonl", 'start\n{"a": 1}\nend\n', "And at line 3: This is not valid JSON"),
         ("a.jsonl", '{"a": 1}\n[1]\n', "line 2  This is not a JSON object"),
         ("a.jsonl", '{"a": 1, "a": 2}\n', "line 1  The object has a key twice"),
         ("a.json", '[\n{"a": 1},\n{"a": 2}\n', "line 4  This is not valid JSON"),

@@ -29,7 +29,7 @@ from bqfeed.reading.json_records import (
     unwrapping,
 )
 from bqfeed.reading.json_shapes import Shape
-from bqfeed.reading.source import Source, lent, path_list
+from bqfeed.reading.source import FAULTS_TOLD, Source, lent, path_list
 from bqfeed.schema import Field, find
 from bqfeed.spec.models import Load
 
@@ -171,9 +171,10 @@ class JsonSource(Source):
                 return shape
 
     def _reject(self, engine: Engine, rows: str, fault: str) -> bool:
+        most = self.options.max_bad_records + FAULTS_TOLD
         faulty = engine.execute(f"""
             SELECT {LINE}, json, {fault} AS fault FROM {rows}
-            WHERE fault IS NOT NULL ORDER BY {LINE} LIMIT {self.options.max_bad_records + 1}""")
+            WHERE fault IS NOT NULL ORDER BY {LINE} LIMIT {most}""")
         for line, text, message in faulty:
             hint = "Each record is one whole object. The file may have been cut short."
             self.reject(
