@@ -332,6 +332,18 @@ def test_versions_of_one_moment_that_come_again(site):
     assert site.rows("SELECT n, valid_to IS NULL FROM t") == [(n, n == 6) for n in range(1, 7)]
 
 
+@pytest.mark.parametrize("keys", [{"sequence_by": "at"}, {}])
+@pytest.mark.parametrize("op", ["D", "U"])
+def test_a_large_first_file_may_delete(site, monkeypatch, keys, op):
+    monkeypatch.setattr("bqfeed.steps.load.file_writing._WORTH_A_SECOND_READING", 0)
+    site.loader(
+        "in/{day:%Y%m%d}.csv", mode="merge", primary_key="id", delete_when="op = 'D'", **keys
+    )
+    site.deliver("in/20250302.csv", f"id,at,op\n1,5,{op}\n2,5,U\n")
+    site.deliver("in/20250301.csv", "id,at,op\n1,4,I\n2,4,I\n3,4,I\n")
+    assert site.rows("SELECT id, op FROM t") == [*[(1, "U")] * (op == "U"), (2, "U"), (3, "I")]
+
+
 @pytest.mark.parametrize("keys", [{"sequence_by": "at"}, {}, {"snapshot": True}])
 @pytest.mark.parametrize("repeat", ["", "1,5,last\n"])
 def test_a_large_first_batch_ends_as_a_small_one_would(site, monkeypatch, keys, repeat):

@@ -123,8 +123,9 @@ class _FileWriting:
         if target.mode.is_keyed or target.options.snapshot:
             # The rows can be the table as they are, unless a key comes twice.
             size = sum(arrival.blob.size for arrival, _ in chosen)
-            has_deletes = target.options.delete_when or target.options.envelope
-            is_all |= target.mode.takes_distinct_keys and not (target.table or has_deletes)
+            # Several files that may delete are a log, in which keys do; one is a first copy.
+            is_log = (target.options.delete_when or target.options.envelope) and len(chosen) > 1
+            is_all |= target.mode.takes_distinct_keys and not (target.table or is_log)
             is_all &= size >= _WORTH_A_SECOND_READING
         is_all &= not target.memory.has_erased
         key, mark = (

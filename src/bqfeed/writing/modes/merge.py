@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from bqfeed.columns.own import COMMIT, IS_DELETE, LINE, RANK, SOURCE_FILE
 from bqfeed.headers import key_of
 from bqfeed.ports import FILE, Warehouse
@@ -230,9 +232,7 @@ class Merge(Mode):
         if self.change.earlier and self._target.side and not self._target.step.files:
             self._take_back(edits, table, side)
         if self.change.has_distinct_keys and not self._target.table:
-            if not self._tells_its_order(table):
-                self._note_order(edits, side, keyed.changes)
-            return edits.fill(table, self.change.staged)
+            return self._fill(edits, table, side)
         # Files are numbered in the order of their ranks, and numbers sort quicker.
         newest_first = ", ".join(f"{name} DESC" for name in (*keyed.sequence, FILE, LINE))
         line = LINE if self.change.staged.order else ""
@@ -256,6 +256,20 @@ class Merge(Mode):
         return self._note_order(
             edits, side, f"{won} WHERE {IS_DELETE if self._tells_its_order(table) else 'TRUE'}"
         )
+
+    def _fill(self, edits: Edits, table: Table, side: Table) -> None:
+        """A new table, from changes of which no two have one key."""
+        change, changes, staged = self.change, self._keyed.changes, self.change.staged
+        deletes = f"{changes} WHERE {IS_DELETE}"
+        has_deletes = change.is_delete != "FALSE" and self._warehouse.select(
+            f"SELECT 1 FROM {deletes} LIMIT 1"
+        )
+        if not self._tells_its_order(table):
+            self._note_order(edits, side, changes)
+        elif has_deletes:
+            self._note_order(edits, side, deletes)
+        live = f"(SELECT * FROM {changes} WHERE NOT {IS_DELETE})"
+        edits.fill(table, replace(staged, sql=live) if has_deletes else staged)
 
     def _note_order(self, edits: Edits, side: Table, changes: str) -> None:
         names = (*self._keyed.keys, *self._keyed.sequence, RANK, LINE, IS_DELETE)
