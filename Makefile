@@ -25,6 +25,7 @@ bench: $(READY)
 	$(BIN)/python bench/recipes.py
 	$(BIN)/python bench/console.py
 	$(BIN)/python bench/latency.py
+	$(BIN)/python bench/fetching.py
 	$(BIN)/python bench/compare.py
 
 docs: $(READY)

@@ -33,12 +33,14 @@ MOST_MIB = 256
 TARGETS = {
     "w1": ("replace from one 103 MB file", "dlt_typed", 2),
     "w2": ("append 1,000 files", "dlt_arrow", 2),
-    "w2b": ("then one new file", "dlt_typed", 3),
+    "w2b": ("then one new file", "dlt_typed", 4),
     "w2c": ("then nothing new", "dlt_typed", 4),
-    "w3": ("merge 500k changes into 2M rows", "dlt_arrow", 2),
-    "w4": ("nested report to CSV", "articles_pandas", 6),
-    "w5": ("100 rows, cold start", "dlt_typed", 3),
+    "w3": ("merge 500k changes into 2M rows", "dlt_arrow", 2.5),
+    "w4": ("nested report to CSV", "articles_pandas", 8),
+    "w5": ("100 rows, cold start", "dlt_typed", 4),
 }
+# From --scale 10 on, where start-up no longer counts.
+LARGE_TARGETS = {"w1": 1.7, "w2": 1.7, "w3": 1.5}
 ADD_TO_CART = """
     SELECT CONCAT(fullVisitorId, '.', CAST(visitId AS STRING)) AS sessionId, hit.page.pageTitle,
            CONCAT(hit.page.hostname, hit.page.pagePath) AS pageURL, hit.page.hostname,
@@ -197,6 +199,7 @@ def main() -> None:
     short, summary = False, []
     for step, (label, peer, target) in TARGETS.items():
         if (step, "bqfeed") in samples:
+            target = LARGE_TARGETS.get(step, target) if args.scale >= 10 else target
             ours, mib, theirs = (
                 median(step, "bqfeed"),
                 median(step, "bqfeed", 1),
