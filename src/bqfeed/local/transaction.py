@@ -39,6 +39,7 @@ class LocalTransaction:
         self._engine, self._ready = engine, ready
         self._catalog = Catalog(engine)
         self._written: set[TableName] = set()
+        self._markable: dict[TableName, int] = {}
         self._kept: list[str] = []
 
     def create(self, table: Table) -> Table:
@@ -111,7 +112,8 @@ class LocalTransaction:
     def execute(self, statement: str, *, writes: TableName) -> None:
         if statement.startswith("DELETE") and (entry := self._catalog.entry(writes)):
             # DuckDB keeps a mark for each row near a deleted one, and cannot spill them.
-            beyond = entry.stored_rows - _ROWS_DELETED_FREELY
+            self._markable[writes] = entry.stored_rows
+            beyond = sum(self._markable.values()) - _ROWS_DELETED_FREELY
             self._engine.adjust_memory("deletes", 13 * max(beyond, 0))
         ((count,),) = self._engine.execute(statement)
         if count:

@@ -270,12 +270,14 @@ class History(_ChangeLog):
         return f"{super()._taken_over(table, side, unlogged, rows)} UNION ALL {deletes}"
 
     def _rebuild(self, edits: Edits, table: Table, versions: str, values: dict[str, str]) -> None:
-        keys, name = self._keyed.keys, self._dialect.name
+        name, keys = self._dialect.name, ", ".join(self._keyed.groups)
+        following = f"OVER (PARTITION BY {keys} ORDER BY {self._sorted('ASC')})"
+        # Of the changes at one place in the order, only the last makes a version.
+        ties = (f"LEAD({each}) {following} IS NOT DISTINCT FROM {each}" for each in self._placing)
         rows = f"""(
-            SELECT *, LEAD({self._clock}) OVER (
-                PARTITION BY {", ".join(self._keyed.groups)} ORDER BY {self._sorted("ASC")}
-            ) AS _bqfeed_until
-            FROM ({self._latest(versions, [*keys, *self._placing])})) WHERE NOT {IS_DELETE}"""
+            SELECT *, LEAD({self._clock}) {following} AS _bqfeed_until,
+                LEAD({IS_DELETE}) {following} IS NOT NULL AND {" AND ".join(ties)} AS _bqfeed_lost
+            FROM {versions}) WHERE NOT ({IS_DELETE} OR _bqfeed_lost)"""
         periods = {VALID_FROM: self._clock, VALID_TO: "_bqfeed_until"}
         edits.insert(
             table, values | {name(key): periods[key] for key in sorted(self._target.reserved)}, rows
