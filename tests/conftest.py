@@ -7,6 +7,7 @@ programs, and run only with --servers.
 
 import os
 import re
+import signal
 import socket
 import zlib
 from contextlib import closing
@@ -23,6 +24,8 @@ IS_REAL = "BQFEED_TEST_PROJECT" in os.environ
 
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["CHECKPOINT_DISABLE"] = "1"
+# A shell's background job ignores Ctrl+C, and so would the commands that tests start and stop.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(
     "seeded",
     derandomize=True,
