@@ -138,20 +138,18 @@ def run_bqfeed(workload: str, data: Path, work: Path) -> dict[str, Sample]:
     return samples
 
 
+def install(python: Path, requirements: str) -> None:
+    """Makes the virtual environment of this interpreter, once."""
+    folder = python.parents[1]
+    if not (folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        pip = [python, "-m", "pip", "install", "-qq", "-r", HERE / "peers" / requirements]
+        subprocess.run(pip, check=True)
+        (folder / "ready").touch()
+
+
 def prepare(seed: int, scale: float) -> Path:
-    if not (CACHE / "peers" / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", CACHE / "peers"], check=True)
-        install = [
-            PEER_PYTHON,
-            "-m",
-            "pip",
-            "install",
-            "-qq",
-            "-r",
-            HERE / "peers" / "requirements.txt",
-        ]
-        subprocess.run(install, check=True)
-        (CACHE / "peers" / "ready").touch()
+    install(PEER_PYTHON, "requirements.txt")
     data = CACHE / f"data-{seed}-{scale}"
     if not (data / "ready").exists():
         generate = [
