@@ -254,6 +254,9 @@ class Warehouse(Protocol):
     def apart(self) -> AbstractContextManager[object]:
         """Outside any session: read the tables as they are now, and hold up no writer."""
 
+    def open_ahead(self) -> None:
+        """In a session that is about to need it: get ready, while the caller does other things."""
+
     def pause(self) -> None:
         """Let other processes use the warehouse until it is next needed. Nothing may be staged."""
 

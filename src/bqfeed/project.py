@@ -1,4 +1,7 @@
-"""The Python API. The command line is a thin layer on it."""
+"""The Python API. The command line is a thin layer on it.
+
+Each method imports what only it needs: after `open_ahead`, that is done while the warehouse opens.
+"""
 
 from __future__ import annotations
 
@@ -11,30 +14,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from bqfeed.alerts import overdue_text, send_alerts
-from bqfeed.answering import answer
 from bqfeed.backends import connect
-from bqfeed.check import Check, add_reaches, check, price
-from bqfeed.costs import add_costs
 from bqfeed.errors import ConfigError, reporting_system_errors, suggest
 from bqfeed.functions import install_functions, with_functions
-from bqfeed.ledger.history import history
-from bqfeed.manifest import deployment_state
-from bqfeed.mending import choosing
-from bqfeed.path_check import PathCheck, check_path
 from bqfeed.ports import Rows
 from bqfeed.report import Observer, Report, StepResult
 from bqfeed.result import Result
 from bqfeed.run import Request, Run
-from bqfeed.runner import Runner
 from bqfeed.schema import TableName
 from bqfeed.spec import FILE, read_config
 from bqfeed.spec.resolved import Config
 from bqfeed.spec.secrets import Secrets, secret_names
-from bqfeed.status import FeedStatus, status
 
 if TYPE_CHECKING:
+    from bqfeed.check import Check
     from bqfeed.mending.erase import Erasure
+    from bqfeed.path_check import PathCheck
+    from bqfeed.status import FeedStatus
     from bqfeed.tables import TableFacts
 
 
@@ -96,9 +92,12 @@ class Project:
         """
         names = frozenset(self._feeds(feeds) or self._triggered)
         with self.working() as run:
+            # A schedule with no slot due needs no warehouse.
+            if not all(self.config.feeds[name].schedule for name in names):
+                self.warehouse.open_ahead()
             if force or not feeds:
                 install_functions(run, again=force)
-            return answer(run, Request(feeds=names, named=names, is_forced=force))
+            return _answer(run, Request(feeds=names, named=names, is_forced=force))
 
     def wake(
         self,
@@ -129,7 +128,7 @@ class Project:
             is_forced=force,
         )
         with self.working(seconds=seconds) as run:
-            return answer(run, request)
+            return _answer(run, request)
 
     def backfill(self, feed: str, first: dt.date, last: dt.date, *, force: bool = False) -> Report:
         """Run a feed for its slots, tables or files of these days. What is done stays done."""
@@ -147,7 +146,7 @@ class Project:
                 hint=hint,
             )
         with self.working() as run:
-            return answer(
+            return _answer(
                 run, Request(feeds=frozenset([feed]), days=(first, last), is_forced=force)
             )
 
@@ -168,6 +167,7 @@ class Project:
         or one in words, such as `every="day 06:00"`.
         """
         from bqfeed.quick_load import prepare
+        from bqfeed.runner import Runner
         from bqfeed.spec.schedules import trigger_for
 
         if schedule and every:
@@ -184,7 +184,7 @@ class Project:
             with self.working(config) as own:
                 # Or what an earlier try has downloaded would be taken for this one's.
                 is_forced = config.feeds[name].steps[0].fetches in ("file", "series")
-                report = answer(own, Request(feeds=names, named=names, is_forced=is_forced))
+                report = _answer(own, Request(feeds=names, named=names, is_forced=is_forced))
         if save and report.ok:
             self.rewrite(text)
         return report
@@ -213,17 +213,23 @@ class Project:
     def stream(self, sql: str, /, **parameters: Any) -> Iterator[Rows]:
         """Like `query`, with the rows as Arrow batches to be read inside the block."""
         with self.working() as run:
+            self.warehouse.open_ahead()
             install_functions(run)
             with with_functions(run, sql) as ready, self.warehouse.session():
                 yield self.warehouse.query(ready, run.parameters(parameters))
 
     def status(self, *feeds: str) -> list[FeedStatus]:
         """Each feed's pending and outdated work, held files and failures. Nothing is written."""
+        from bqfeed.status import status
+
         with self.working() as run:
             return _with_silences(run, status(run, self._feeds(feeds) or list(self.config.feeds)))
 
     def check(self, *, connections: bool = True) -> Check:
         """Its warnings and pending work, with its SQL tested and its connections tried."""
+        from bqfeed.check import add_reaches, check
+        from bqfeed.manifest import deployment_state
+
         with self.working() as run:
             report = check(run)
             if connections:
@@ -235,10 +241,15 @@ class Project:
 
     def check_path(self, path: str) -> PathCheck:
         """Which steps would take a file of this path, or why none would."""
+        from bqfeed.path_check import check_path
+
         return check_path(self.config, path)
 
     def history(self, *feeds: str, runs: int = 20) -> list[StepResult]:
         """What the latest runs did, oldest first."""
+        from bqfeed.costs import add_costs
+        from bqfeed.ledger.history import history
+
         with self.working() as run:
             results = history(run.ledger.table, feeds, runs)
             add_costs(run.store, results)
@@ -278,13 +289,18 @@ class Project:
 
         `feed` keeps it to that one, where several take a file.
         """
+        from bqfeed.mending import choosing
+
         with self.working() as look:
             request = choosing.retrying(look, what, feed)
         with self.working() as run:
-            return answer(run, request)
+            return _answer(run, request)
 
     def skip(self, *what: str, feed: str = "") -> Report:
         """Take held, failed and outdated work for done: all, or that of these feeds and paths."""
+        from bqfeed.alerts import send_alerts
+        from bqfeed.mending import choosing
+
         with self.working() as run:
             report = choosing.skip(run, what, feed)
         with self.working() as run:
@@ -302,6 +318,9 @@ class Project:
 
         `first` and `last` keep it to some days. `confirm` is shown the work before any is done.
         """
+        from bqfeed.check import price
+        from bqfeed.mending import choosing
+
         _check_days(first, last)
         with self.working() as look:
             request, work = choosing.redoing(look, what, first, last)
@@ -309,7 +328,7 @@ class Project:
         if not (work and confirm(work)):
             return look.report
         with self.working() as run:
-            return answer(run, request)
+            return _answer(run, request)
 
     def undo(
         self, *paths: str, confirm: Callable[[list[StepResult]], bool] = lambda work: True
@@ -336,12 +355,20 @@ class Project:
             return erase.erase(run, table, where, confirm)
 
 
+def _answer(run: Run, request: Request) -> Report:
+    from bqfeed.answering import answer
+
+    return answer(run, request)
+
+
 def _check_days(first: dt.date | None, last: dt.date | None) -> None:
     if first and last and last < first:
         raise ConfigError(f"The last day, {last}, is before the first, {first}.")
 
 
 def _with_silences(run: Run, feeds: list[FeedStatus]) -> list[FeedStatus]:
+    from bqfeed.alerts import overdue_text
+
     for found in feeds:
         if (feed := run.config.feeds[found.feed]).options.expect and not feed.options.paused:
             found.overdue = overdue_text(run, feed)

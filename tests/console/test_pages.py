@@ -99,7 +99,7 @@ def test_many_held_files_do_not_crowd_out_what_is_known(local, monkeypatch):
     client = create_app(daemon).test_client()
     monkeypatch.setattr("bqfeed.console.view._FRESH_SECONDS", 1e12)
     first = words(client.get("/problems"))
-    monkeypatch.setattr("bqfeed.project.status", lambda *_: pytest.fail("It looked again."))
+    monkeypatch.setattr("bqfeed.status.status", lambda *_: pytest.fail("It looked again."))
     assert "3 1,2,bad3" in first and words(client.get("/problems")) == first
 
 

@@ -57,6 +57,17 @@ def test_a_run_waits_for_a_program_that_has_the_warehouse_open(local):
     assert run.wait() == 0 and local.rows() == [(1,), (2,)]
 
 
+def test_a_run_that_ends_before_it_uses_the_warehouse_leaves_it_free(local, monkeypatch):
+    local.loader()
+    local.land("in/a.csv", "id\n1\n")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("bqfeed.project.install_functions", lambda *_, **__: 1 / 0)
+        local.project.run()
+    other = local.start("run")
+    assert (other.communicate(timeout=60)[1], other.returncode) == ("", 0)
+    assert local.rows() == [(1,)]
+
+
 def test_a_full_disk_is_a_message_and_loses_nothing(local):
     local.loader()
     local.deliver("in/0.csv", batch(0))

@@ -1,5 +1,7 @@
 """What `status`, `history` and `check` print."""
 
+from __future__ import annotations
+
 import datetime as dt
 import sys
 from collections.abc import Sequence
@@ -7,14 +9,14 @@ from itertools import groupby
 from textwrap import indent
 from typing import TYPE_CHECKING
 
-from bqfeed.check import Check
 from bqfeed.cli.display import counted, printable, problem_lines, reason_line, result_line
-from bqfeed.path_check import PathCheck
 from bqfeed.report import StepResult
 from bqfeed.spec.quantities import spell_size
-from bqfeed.status import FeedStatus
 
 if TYPE_CHECKING:
+    from bqfeed.check import Check
+    from bqfeed.path_check import PathCheck
+    from bqfeed.status import FeedStatus
     from bqfeed.tables import TableFacts
 
 _DOLLARS_PER_TIB = 6.25
@@ -116,7 +118,7 @@ def show_history(results: Sequence[StepResult], with_files: bool) -> None:
         print(indent("".join(f"{detail}\n" for detail in details if detail), "      "), end="")
 
 
-def show_tables(tables: Sequence["TableFacts"]) -> None:
+def show_tables(tables: Sequence[TableFacts]) -> None:
     if not tables:
         return print("There are no tables yet.")
     rows = (

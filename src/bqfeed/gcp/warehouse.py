@@ -102,6 +102,9 @@ class BigQueryWarehouse:
                 self._tables.forget()
                 self.pause()
 
+    def open_ahead(self) -> None:
+        pass
+
     def pause(self) -> None:
         if engine := self._engine:
             self._engine = None

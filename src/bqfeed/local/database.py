@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,7 +13,7 @@ from filelock import FileLock, Timeout
 from bqfeed.embedded.catalog import STAGING_PREFIX
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
-from bqfeed.errors import InUse
+from bqfeed.errors import Error, InUse
 from bqfeed.local.outside_writes import OutsideWrites, version_of
 from bqfeed.local.recovery import Safeguard, recover
 from bqfeed.ports import PRIVATE
@@ -48,11 +49,12 @@ class Database:
         # Stands from before rows are erased until their bytes have left the file.
         self._to_compact = self._state / "warehouse.compact"
         self._engine: Engine | None = None
+        self._opening: threading.Thread | None = None
         self._safeguard: Safeguard | None = None
         self.outside: OutsideWrites | None = None
 
     def close(self) -> None:
-        if engine := self._engine:
+        if engine := self._opened():
             outside, self._engine, self.outside = self.outside, None, None
             with ExitStack() as stack:
                 stack.callback(self._lock.release)
@@ -79,14 +81,36 @@ class Database:
         self.engine()
         self._to_compact.touch()
 
-    def engine(self) -> Engine:
-        if self._engine is None:
-            self._wait_for_lock()
-            try:
-                self._engine = self._open_when_free()
-            except BaseException:
+    def open_ahead(self) -> None:
+        """On another thread, if it is free. Waits and failures are left for `engine` to meet."""
+
+        def try_to_open() -> None:
+            with suppress(Error, OSError):
+                self._engine = self._open()
+
+        if not (self._engine or self._opening):
+            with suppress(Timeout, OSError):
+                self._lock.acquire(blocking=False)
+                self._opening = threading.Thread(target=try_to_open)
+                self._opening.start()
+
+    def _opened(self) -> Engine | None:
+        if self._opening:
+            self._opening.join()
+            self._opening = None
+            if not self._engine:
                 self._lock.release()
-                raise
+        return self._engine
+
+    def engine(self) -> Engine:
+        if engine := self._opened():
+            return engine
+        self._wait_for_lock()
+        try:
+            self._engine = self._open_when_free()
+        except BaseException:
+            self._lock.release()
+            raise
         return self._engine
 
     def _wait_for_lock(self) -> None:
@@ -161,5 +185,5 @@ class Database:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def allow(self, memory: int) -> None:
-        if self._engine:
-            self._engine.allow(memory)
+        if engine := self._opened():
+            engine.allow(memory)

@@ -114,6 +114,9 @@ class LocalWarehouse:
         finally:
             self._database = shared
 
+    def open_ahead(self) -> None:
+        self._database.open_ahead()
+
     def pause(self) -> None:
         self._database.close()
 
