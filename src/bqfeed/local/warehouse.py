@@ -217,8 +217,11 @@ class LocalWarehouse:
         else:
             with engine.in_any_order() if size > _MOST_BYTES_IN_ORDER else nullcontext():
                 rows = self._materialise(selects, fills, only_file)
-        file = FILE if find(fields, FILE) else "0"
-        counts = dict(engine.execute(f"SELECT {file}, count(*) FROM {rows} GROUP BY 1"))
+        if only_file is None and find(fields, FILE):
+            counts = dict(engine.execute(f"SELECT {FILE}, count(*) FROM {rows} GROUP BY 1"))
+        else:
+            ((count,),) = engine.execute(f"SELECT count(*) FROM {rows}")
+            counts = {only_file or 0: count} if count else {}
         order = f"{_ROW}_number" if ordered else ""
         return Staged(rows, tuple(fields), sum(counts.values()), order=order, counts=counts)
 

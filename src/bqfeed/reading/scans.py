@@ -133,9 +133,11 @@ class Scan:
         columns = [f"{per_file(numbers, dialect.scalar_type('INT64'))} AS {FILE}"]
         for name in first.marks:
             marks = [entry.marks[name] for entry in entries]
-            # A mark can be longer than the rest of its row, and a merge copies each row twice.
-            type = f"ENUM({dialect.texts(sorted(set(marks)))})" if name in compact else "STRING"
-            columns.append(f"{per_file(marks, type)} AS {name}")
+            # A mark can be longer than the rest of its row. An ENUM is not copied for each.
+            is_enum = len(entries) > 1 or name in compact
+            type = f"ENUM({dialect.texts(sorted(set(marks)))})" if is_enum else "STRING"
+            mark = per_file(marks, type)
+            columns.append(f"{mark if name in compact else f'CAST({mark} AS STRING)'} AS {name}")
         for position, field in enumerate(first.constants, len(first.source.fields)):
             texts = [entry.constants[field] for entry in entries]
             type = dialect.scalar_type("STRING" if field.type == TEXT else field.type)
