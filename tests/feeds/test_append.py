@@ -2,6 +2,7 @@
 
 import datetime as dt
 
+import pytest
 from sites import outcomes
 
 
@@ -166,6 +167,23 @@ def test_a_file_name_cannot_choose_a_dataset(local):
     local.land("in/good.csv", "id\n1\n")
     assert "cannot be part of the table name" in local.refuse("in/x.other.csv", "id\n2\n")
     assert local.rows("SELECT id FROM t_good") == [(1,)]
+
+
+@pytest.mark.parametrize("dataset", ["warehouse", "Temp", "system", "memory"])
+def test_a_dataset_may_be_named_like_a_database_of_the_engine(local, dataset):
+    script = f"""
+        CREATE TEMP TABLE u AS SELECT id FROM {dataset}.t;
+        CREATE OR REPLACE TABLE {dataset}.u AS SELECT id + 10 AS id FROM u;
+        CREATE OR REPLACE VIEW {dataset}.v AS SELECT id FROM {dataset}.u"""
+    then = [{"sql": {"query": script}}]
+    local.loader(table=f"{dataset}.t", mode="merge", primary_key="id", then=then)
+    local.deliver("in/a.csv", "id\n1\n")
+    local.deliver("in/b.csv", "id\n1\n2\n")
+    assert local.rows(f"SELECT id FROM {dataset}.v") == [(11,), (12,)]
+    local.project.erase(f"{dataset}.t", "id = 1")
+    assert local.rows(f"SELECT t.id, v.id FROM {dataset}.t, {dataset}.v") == [(2, 11), (2, 12)]
+    local.project.query(f"DROP SCHEMA {dataset} CASCADE")
+    assert local.project.tables() == []
 
 
 def test_odd_file_names_are_only_names(site):

@@ -8,6 +8,8 @@ import time
 import duckdb
 import pytest
 
+import bqfeed
+
 ROWS = 20_000
 
 
@@ -55,6 +57,17 @@ def test_a_run_waits_for_a_program_that_has_the_warehouse_open(local):
         run = local.start("run")
         assert "Waiting for another program" in run.stderr.readline()
     assert run.wait() == 0 and local.rows() == [(1,), (2,)]
+
+
+def test_a_program_that_has_the_warehouse_open_itself_is_told_so(local):
+    local.loader()
+    local.deliver("in/a.csv", "id\n1\n")
+    with (
+        duckdb.connect(local.folder / ".bqfeed/warehouse.duckdb"),
+        pytest.raises(bqfeed.Error, match="has the warehouse open already"),
+    ):
+        local.rows()
+    assert local.rows() == [(1,)]
 
 
 def test_a_run_that_ends_before_it_uses_the_warehouse_leaves_it_free(local, monkeypatch):

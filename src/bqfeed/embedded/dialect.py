@@ -9,6 +9,10 @@ from bqfeed.embedded import big_numbers
 from bqfeed.embedded.types import duckdb_type
 from bqfeed.schema import Field, TableName
 
+# What the warehouse's file is called in SQL, by bqfeed as by any program that opens it.
+DATABASE = "warehouse"
+# Where temporary tables are.
+TEMPORARY = "temp.main"
 # A latitude past a pole, or a third coordinate.
 _NOT_ON_EARTH = r"\d -?(9[1-9]|90\.|\d{3}|[\d.]+e\+)| (Z|M|ZM) |nan|inf"
 
@@ -17,8 +21,12 @@ class DuckDialect(Dialect):
     def name(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
+    def dataset(self, name: str) -> str:
+        """DuckDB would take one that is named like a database for that."""
+        return f"{DATABASE}." * (name.lower() in (DATABASE, "temp", "system")) + self.name(name)
+
     def table(self, name: TableName) -> str:
-        return f"{self.name(name.dataset)}.{self.name(name.table)}"
+        return f"{self.dataset(name.dataset)}.{self.name(name.table)}"
 
     def text(self, value: str) -> str:
         quoted = "'" + value.replace("'", "''") + "'"

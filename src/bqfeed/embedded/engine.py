@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from bqfeed.embedded.dialect import DUCKDB
+from bqfeed.embedded.dialect import DATABASE, DUCKDB
 from bqfeed.embedded.failures import gist_of, reporting_errors
 from bqfeed.embedded.types import field_of
 from bqfeed.errors import QueryError
@@ -31,6 +31,9 @@ _JSON_BUFFER = 32 << 20
 _LEAST_MEMORY = 48 << 20
 _LEAST_CHANGE = 8 << 20
 _BATCH_ROWS = 16_384
+# Only a full group is packed by the thread that read it. The usual size is four times this, which
+# leaves a load of 200,000 rows to be packed by one.
+_ROWS_IN_GROUP = 30_720
 
 
 class _Lent:
@@ -76,10 +79,17 @@ class Engine:
             "enable_external_file_cache": False,
         }
         with reporting_errors():
-            self.connection = duckdb.connect(database or ":memory:", is_read_only, config=settings)
+            self.connection = duckdb.connect(config=settings)
+        if database:
+            self.attach(database, DATABASE, is_read_only=is_read_only)
+            self.execute(f"USE {DATABASE}; DETACH memory")
         self.execute("""
             SET TimeZone = 'UTC'; SET Calendar = 'gregorian';
             SET enable_progress_bar = false""")
+
+    def attach(self, database: Path, name: str, *, is_read_only: bool = False) -> None:
+        options = f"READ_ONLY {is_read_only}, ROW_GROUP_SIZE {_ROWS_IN_GROUP}"
+        self.execute(f"ATTACH {DUCKDB.text(str(database))} AS {name} ({options})")
 
     def allow(self, memory: int) -> None:
         self._memory = memory

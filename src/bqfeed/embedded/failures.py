@@ -44,6 +44,9 @@ def _failure(error: duckdb.Error) -> Error:
         return Error(f"The warehouse is damaged: {gist}", hint=hint)
     if "Could not set lock" in gist:
         return InUse(gist, hint="Close the other program that has the warehouse open.")
+    if "file handle conflict" in gist:
+        hint = "Close its DuckDB connection to .bqfeed/warehouse.duckdb first."
+        return Error("This program has the warehouse open already.", hint=hint)
     # A file that has gone is for its reader to look into.
     if isinstance(error, duckdb.IOException | duckdb.FatalException) and "No files" not in gist:
         hint = "Check that the disk has room and that the project's folder can be written."

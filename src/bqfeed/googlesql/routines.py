@@ -41,7 +41,7 @@ class Routines:
 
     def save(self, name: TableName, routine: Routine) -> None:
         self._session.execute(f"""
-            CREATE SCHEMA IF NOT EXISTS {DUCKDB.name(_TABLE.dataset)};
+            CREATE SCHEMA IF NOT EXISTS {DUCKDB.dataset(_TABLE.dataset)};
             CREATE TABLE IF NOT EXISTS {_SQL}
                 (dataset VARCHAR, name VARCHAR, default_dataset VARCHAR, statement VARCHAR)""")
         self.remove(name.dataset, name.table)

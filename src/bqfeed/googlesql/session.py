@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from bqfeed.embedded.catalog import STAGING_PREFIX, Catalog, Definition
-from bqfeed.embedded.dialect import DUCKDB
+from bqfeed.embedded.dialect import DUCKDB, TEMPORARY
 from bqfeed.embedded.engine import Engine
 from bqfeed.errors import Error, QueryError, suggest
 from bqfeed.googlesql import bridge
@@ -85,7 +85,7 @@ class Session:
 
     def temporary_name(self, name: str) -> Stored:
         return Stored(
-            TableName("_SESSION", name), f"temp.{DUCKDB.name(self._prefix + name)}", "TEMP"
+            TableName("_SESSION", name), f"{TEMPORARY}.{DUCKDB.name(self._prefix + name)}", "TEMP"
         )
 
     def find(self, names: Sequence[str]) -> Stored | None:

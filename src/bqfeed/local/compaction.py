@@ -5,7 +5,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from bqfeed.embedded.dialect import DUCKDB
+from bqfeed.embedded.dialect import DATABASE
 from bqfeed.embedded.engine import Engine
 from bqfeed.local.recovery import TORN_BLOCKS
 from bqfeed.ports import DRAFTS
@@ -20,9 +20,8 @@ def compact(database: Path, memory: int) -> None:
     for old in new.parent.glob(f"{new.name}*"):
         old.unlink()
     with closing(Engine(database, memory=memory, spill=spill)) as engine, engine.in_any_order():
-        engine.execute(f"""
-            CHECKPOINT; ATTACH {DUCKDB.text(str(new))} AS compacted;
-            COPY FROM DATABASE {DUCKDB.name(database.stem)} TO compacted; DETACH compacted""")
+        engine.attach(new, "compacted")
+        engine.execute(f"CHECKPOINT; COPY FROM DATABASE {DATABASE} TO compacted; DETACH compacted")
     shutil.copymode(database, new)
     new.replace(database)
     shutil.rmtree(spill, ignore_errors=True)

@@ -48,7 +48,7 @@ class LocalTransaction:
             for field in table.fields
         )
         self._engine.execute(f"""
-            CREATE SCHEMA IF NOT EXISTS {DUCKDB.name(table.name.dataset)};
+            CREATE SCHEMA IF NOT EXISTS {DUCKDB.dataset(table.name.dataset)};
             CREATE TABLE {DUCKDB.table(table.name)} ({columns})""")
         return self._catalog.created(table)
 
@@ -72,7 +72,7 @@ class LocalTransaction:
             for field in read
         )
         self._engine.execute(f"""
-            CREATE SCHEMA IF NOT EXISTS {DUCKDB.name(table.name.dataset)};
+            CREATE SCHEMA IF NOT EXISTS {DUCKDB.dataset(table.name.dataset)};
             CREATE OR REPLACE VIEW {DUCKDB.table(table.name)} AS
             SELECT {DUCKDB.reshaped(read, table.fields)}
             FROM (SELECT {columns} FROM {readers[format.name]}, hive_partitioning = false))""")

@@ -265,7 +265,7 @@ class LocalWarehouse:
             rows = f"(SELECT *, CAST({only_file} AS BIGINT) AS {FILE} FROM {name})"
         with atomically(engine):
             if fills:
-                engine.execute(f"CREATE SCHEMA IF NOT EXISTS {DUCKDB.name(fills.dataset)}")
+                engine.execute(f"CREATE SCHEMA IF NOT EXISTS {DUCKDB.dataset(fills.dataset)}")
             verb = f"CREATE {'' if fills else 'TEMP '}TABLE {name} AS"
             for select in selects:
                 engine.execute(f"{verb} {select}")

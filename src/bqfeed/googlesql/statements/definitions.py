@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import structs
 
 from bqfeed.embedded.catalog import PARTITION_TIME, STAGING_PREFIX, Definition
-from bqfeed.embedded.dialect import DUCKDB
+from bqfeed.embedded.dialect import DUCKDB, TEMPORARY
 from bqfeed.googlesql import ingestion, types
 from bqfeed.googlesql.casts import cast
 from bqfeed.googlesql.problems import Problem, refusal
@@ -57,7 +57,7 @@ def _existing(node: commands.Definition, session: Session) -> Stored | None:
 
 
 def _make_dataset(name: str, session: Session) -> None:
-    session.execute(f"CREATE SCHEMA IF NOT EXISTS {DUCKDB.name(name)}")
+    session.execute(f"CREATE SCHEMA IF NOT EXISTS {DUCKDB.dataset(name)}")
 
 
 def _schema(node: commands.Definition, session: Session) -> None:
@@ -211,13 +211,16 @@ def _create_table(node: Create, table: Stored, scope: Scope) -> list[Column]:
     listed = ", ".join(_column_sql(column, scope) for column in declared)
     # The query may read the table that it replaces.
     staged = f"{STAGING_PREFIX}{scope.compiler.new_name('new')}"
-    sql = DUCKDB.table(TableName("temp" if node.temporary else table.name.dataset, staged))
+    place = TEMPORARY if node.temporary else DUCKDB.dataset(table.name.dataset)
+    sql = f"{place}.{DUCKDB.name(staged)}"
     session.execute(f"CREATE {'TEMP ' * node.temporary}TABLE {sql} ({listed})")
     if rows:
         pairs = zip(rows.columns, columns, strict=True)
         items = (storable(given.offered, c.value.type, c.name).sql for given, c in pairs)
         session.execute(f"INSERT INTO {sql} {rows.select(items)}")
-    last_name = table.sql.removeprefix("temp.") if node.temporary else DUCKDB.name(table.name.table)
+    last_name = (
+        table.sql.removeprefix(f"{place}.") if node.temporary else DUCKDB.name(table.name.table)
+    )
     session.execute(f"DROP TABLE IF EXISTS {table.sql}; ALTER TABLE {sql} RENAME TO {last_name}")
     return columns
 
