@@ -304,12 +304,14 @@ class Warehouse(Protocol):
         ordered: bool = False,
         size: int = 0,
         only_file: int | None = None,
+        varied: Collection[str] = (),
     ) -> Staged:
         """Stage the rows of the embedded engine's queries, of which there is at least one.
 
         Each is run to its end before the next is asked for. `fills` names the table that they
         are likely to fill. With `ordered`, the result's `order` names an integer column.
         `size` is about how many bytes they are. `only_file` is their FILE, if all have the same.
+        `varied` names text columns whose values seldom repeat.
         """
 
     def stage_select(self, select: str) -> Staged: ...

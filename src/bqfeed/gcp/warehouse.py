@@ -253,6 +253,7 @@ class BigQueryWarehouse:
         ordered: bool = False,
         size: int = 0,
         only_file: int | None = None,
+        varied: Collection[str] = (),
     ) -> Staged:
         engine = self.engine()
         columns = engine.dialect.reshaped(fields, map(as_sent, fields))

@@ -207,6 +207,7 @@ class LocalWarehouse:
         ordered: bool = False,
         size: int = 0,
         only_file: int | None = None,
+        varied: Collection[str] = (),
     ) -> Staged:
         engine = self.engine()
         if ordered:
@@ -216,7 +217,7 @@ class LocalWarehouse:
             rows = f"(SELECT {_ROW}.*, rowid AS {_ROW}_number FROM {packed})"
         else:
             with engine.in_any_order() if size > _MOST_BYTES_IN_ORDER else nullcontext():
-                rows = self._materialise(selects, fills, only_file)
+                rows = self._materialise(selects, fills, only_file, varied)
         if only_file is None and find(fields, FILE):
             counts = dict(engine.execute(f"SELECT {FILE}, count(*) FROM {rows} GROUP BY 1"))
         else:
@@ -254,7 +255,11 @@ class LocalWarehouse:
             return self.stage_select(select, fills)
 
     def _materialise(
-        self, selects: Iterable[str], fills: TableName | None = None, only_file: int | None = None
+        self,
+        selects: Iterable[str],
+        fills: TableName | None = None,
+        only_file: int | None = None,
+        varied: Collection[str] = (),
     ) -> str:
         """Gives what stands after FROM for the rows."""
         engine, own = self.engine(), STAGING_PREFIX + os.urandom(6).hex()
@@ -266,10 +271,13 @@ class LocalWarehouse:
         with atomically(engine):
             if fills:
                 engine.execute(f"CREATE SCHEMA IF NOT EXISTS {DUCKDB.dataset(fills.dataset)}")
-            verb = f"CREATE {'' if fills else 'TEMP '}TABLE {name} AS"
+            create, selects = f"CREATE {'' if fills else 'TEMP '}TABLE {name}", iter(selects)
+            first = next(selects)
+            if varied:
+                engine.execute(f"{create} ({_columns_for(engine, first, varied)})")
+            engine.execute(f"INSERT INTO {name} {first}" if varied else f"{create} AS {first}")
             for select in selects:
-                engine.execute(f"{verb} {select}")
-                verb = f"INSERT INTO {name}"
+                engine.execute(f"INSERT INTO {name} {select}")
         self._sessions[-1].callback(self._discard, name)
         if fills:
             self._ready[rows] = TableName(fills.dataset, own)
@@ -333,6 +341,14 @@ def _as_stored(field: Field) -> str:
         " []) END"
     )
     return f"{checked} AS {name}" if field.repeated else name
+
+
+def _columns_for(engine: Engine, select: str, varied: Collection[str]) -> str:
+    """DuckDB's own choice for varied text packs it as small, but takes six times as long."""
+    return ", ".join(
+        f"{DUCKDB.name(name)} {type}{' USING COMPRESSION zstd' * (name in varied)}"
+        for name, type, *_ in engine.execute(f"DESCRIBE {select}")
+    )
 
 
 @contextmanager

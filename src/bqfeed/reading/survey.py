@@ -5,19 +5,23 @@ from contextlib import closing
 
 from bqfeed.columns.candidates import Input
 from bqfeed.columns.conventions import Evidence
-from bqfeed.columns.conversion import Path, Question
+from bqfeed.columns.conversion import Path, Question, numbered
 from bqfeed.columns.inquiries import Inquirer
 from bqfeed.columns.notations import notations_for
 from bqfeed.columns.scalar_types import Unfit
 from bqfeed.errors import Conflict, DataError, QueryError
+from bqfeed.headers import key_of
 from bqfeed.reading.batch import Batch
 from bqfeed.reading.scans import Opened, Route, Scan
 from bqfeed.reading.source import FAULTS_TOLD
 from bqfeed.remedies import Remedy
+from bqfeed.schema import Field
 
 Questions = Mapping[Path, Question]
 
 _SAMPLE_CELLS = 6000
+# For each row, in the distinct values.
+_VARIED_CHARACTERS = 12
 
 
 class Survey:
@@ -55,6 +59,26 @@ class Survey:
                 found = self._ask(scan, questions, rows, is_brief=True)
             self._samples[key] = found.get(entry.number, {})
         return self._samples[key]
+
+    def varied(self, entry: Opened, wanted: Iterable[Field]) -> set[str]:
+        """The names of the text columns whose first values are long, and seldom repeat."""
+        offered = {key_of(f.name): value for value, f in numbered(entry.fields)}
+        texts = {
+            field.name: offered[key]
+            for field in wanted
+            if field.type_text == "STRING" and (key := key_of(field.name)) in offered
+        }
+        if not texts:
+            return set()
+        scan = Scan([entry], self._batch.warehouse, is_embedded=True)
+        with closing(scan.selects()) as selects:
+            first = f"({next(selects)}) LIMIT {max(_SAMPLE_CELLS // len(texts), 100)}"
+            rows = scan.run(f"SELECT {', '.join(texts.values())} FROM {first}")
+        return {
+            name
+            for name, values in zip(texts, zip(*rows, strict=True), strict=False)
+            if sum(len(value or "") for value in set(values)) > _VARIED_CHARACTERS * len(values)
+        }
 
     def complete(self, entries: Sequence[Opened], questions: Questions) -> bool:
         """Gives them the evidence of all their rows. False if the batch changed on the way."""
