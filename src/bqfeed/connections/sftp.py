@@ -227,7 +227,8 @@ class Sftp(Connection):
         import asyncssh
 
         async def limited() -> T:
-            return await asyncio.wait_for(work, self.timeout)
+            async with asyncio.timeout(self.timeout):
+                return await work
 
         place = f"{path or 'The folder'} on {self.name}"
         try:

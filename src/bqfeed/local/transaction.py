@@ -12,6 +12,7 @@ from bqfeed.embedded.catalog import STAGING_PREFIX, Catalog
 from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import Engine
 from bqfeed.errors import Error
+from bqfeed.local.packing import free_columns
 from bqfeed.ports import Cell, FileFormat, Staged
 from bqfeed.schema import MANAGED, Field, Table, TableName, carried, find
 
@@ -89,6 +90,8 @@ class LocalTransaction:
             if old is None:
                 changes.append(f"ADD COLUMN {name} {type}")
             elif old.type_text != field.type_text:
+                if old.type_text == "STRING":
+                    free_columns(self._engine, table.name)
                 value = (
                     DUCKDB.null(field)
                     if field.name in emptied

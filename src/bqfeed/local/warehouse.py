@@ -17,6 +17,7 @@ from bqfeed.embedded.dialect import DUCKDB
 from bqfeed.embedded.engine import DEFAULT_MEMORY, Engine
 from bqfeed.errors import Error, OutOfMemory, QueryError
 from bqfeed.local.database import Database
+from bqfeed.local.packing import columns_for
 from bqfeed.local.transaction import LocalTransaction, atomically
 from bqfeed.ports import (
     FILE,
@@ -274,7 +275,7 @@ class LocalWarehouse:
             create, selects = f"CREATE {'' if fills else 'TEMP '}TABLE {name}", iter(selects)
             first = next(selects)
             if varied:
-                engine.execute(f"{create} ({_columns_for(engine, first, varied)})")
+                engine.execute(f"{create} ({columns_for(engine, first, varied)})")
             engine.execute(f"INSERT INTO {name} {first}" if varied else f"{create} AS {first}")
             for select in selects:
                 engine.execute(f"INSERT INTO {name} {select}")
@@ -341,14 +342,6 @@ def _as_stored(field: Field) -> str:
         " []) END"
     )
     return f"{checked} AS {name}" if field.repeated else name
-
-
-def _columns_for(engine: Engine, select: str, varied: Collection[str]) -> str:
-    """DuckDB's own choice for varied text packs it as small, but takes six times as long."""
-    return ", ".join(
-        f"{DUCKDB.name(name)} {type}{' USING COMPRESSION zstd' * (name in varied)}"
-        for name, type, *_ in engine.execute(f"DESCRIBE {select}")
-    )
 
 
 @contextmanager
