@@ -36,6 +36,6 @@ def test_its_column_can_be_given_another_type(local):
     local.deliver("in/a.csv", FILE)
     identity = local.table().identity
     assert packed(local) == ["Key"]
-    local.loader(mode="replace", files="latest", allow_shrink=True, schema={"Key": "INT64"})
+    local.loader(mode="replace", files="latest", allow_shrink=True, columns={"Key": "INT64"})
     local.deliver("in/b.csv", "id,Key,kind\n1,2,shop\n")
     assert (local.rows("SELECT key FROM t"), local.table().identity) == ([(2,)], identity)

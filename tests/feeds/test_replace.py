@@ -15,6 +15,17 @@ def test_the_table_follows_its_file_even_back_to_earlier_content(site):
         assert site.rows("SELECT * FROM t") == [(1, qty)]
 
 
+def test_rows_that_are_being_replaced_do_not_stand_in_the_way_of_a_new_type(site):
+    site.loader("in/*", mode="replace", files="latest")
+    site.deliver("in/a.csv", "id,qty\n1,some\n2,many\n3,few\n")
+    site.loader("in/*", mode="replace", files="latest", columns={"qty": "INT64"})
+    assert "allow_shrink" in site.refuse("in/b.csv", "id,qty\n1,5\n")
+    assert site.rows("SELECT qty FROM t") == [("few",), ("many",), ("some",)]
+    site.land("in/c.csv", "id,qty\n1,5\n2,60\n")
+    site.project.run()
+    assert site.rows("SELECT id, qty FROM t") == [(1, 5), (2, 60)]
+
+
 @pytest.mark.parametrize("content", ["id\n", "id\n1\n"])
 def test_a_shrunken_file_needs_allow_shrink(site, content):
     site.loader("in/a.csv", mode="replace")

@@ -27,6 +27,8 @@ class Destination(Protocol):
     options: Writes
     declared: tuple[Field, ...]
     has_rows: bool
+    # Whether the new rows take the place of all that it has.
+    is_overwritten: bool
     is_managed: bool
     conventions: list[str]
     # Keys of columns: with why each must have values; needed even if new columns are ignored;
@@ -59,8 +61,8 @@ class ColumnPlan(Struct):
     staged: tuple[Field, ...]
     readings: dict[Input, dict[Path, Reading]]
     offered: set[str]
-    # Keys of the columns that have never had a value, before this batch and after it.
-    were_empty: set[str]
+    # Keys of the columns that have no stored value to keep, and of those that still get none.
+    emptied: set[str]
     still_empty: set[str]
     conventions: list[str]
     # Whether more values could only make a conversion fail, and not change the plan otherwise.
@@ -81,6 +83,8 @@ class ColumnPlanner:
         self._inputs = inputs
         self._load = options if isinstance(options, Load) else None
         self.notations = notations_for(self._load)
+        # Keys of the columns whose stored values do not fit, but are about to go.
+        self._outgrown: set[str] = set()
         self._line_up()
 
     def _line_up(self) -> None:
@@ -287,7 +291,7 @@ class ColumnPlanner:
             ),
             readings=readings,
             offered={candidate.path[0] for candidate in columns if candidate.is_offered},
-            were_empty={candidate.path[0] for candidate in columns if candidate.is_open},
+            emptied=self._outgrown | {each.path[0] for each in columns if each.is_open},
             still_empty={
                 candidate.path[0]
                 for candidate, field in columns.items()
@@ -312,13 +316,15 @@ class ColumnPlanner:
             and stored
             and not candidate.is_open
             and candidate.declared.type != stored.type
+            and not destination.keeps(candidate.path, candidate.declared.type)
         ):
-            if not destination.keeps(candidate.path, candidate.declared.type):
+            if not destination.is_overwritten:
                 label, type = candidate.label, candidate.declared.type
                 message = f'Column "{label}" holds values that {type} would change.'
                 raise Error(
                     message, hint=f"Correct them in the table, or keep the column {stored.type}."
                 )
+            self._outgrown.add(candidate.path[0])
         if settled := candidate.settled_type():
             return settled, dict.fromkeys(candidate.offered, Reading(Wanted(settled)))
         if kind is None:

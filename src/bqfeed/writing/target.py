@@ -55,6 +55,7 @@ class Target:
         if is_rebuilt:
             self.memory = replace(self.memory, filled=[], conventions=[], has_periods=False)
         self.has_rows = bool(self.table and self.table.has_rows and not is_rebuilt)
+        self.is_overwritten = self.mode.overwrites
         self.is_managed = (
             not self.table or MANAGED in self.table.labels or bool(self.memory.remade_as)
         )

@@ -148,5 +148,5 @@ def _reshape(
         (f.name.lower(), f.type_text) for f in table.fields
     ]:
         return table
-    emptied = [f.name for f in fields if target.starts_afresh or key_of(f.name) in plan.were_empty]
+    emptied = [f.name for f in fields if target.starts_afresh or key_of(f.name) in plan.emptied]
     return transaction.alter(table, fields, emptied=emptied)
