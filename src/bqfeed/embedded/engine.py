@@ -80,16 +80,11 @@ class Engine:
         }
         with reporting_errors():
             self.connection = duckdb.connect(config=settings)
+        start = "SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false"
         if database:
-            self.attach(database, DATABASE, is_read_only=is_read_only)
-            self.execute(f"USE {DATABASE}; DETACH memory")
-        self.execute("""
-            SET TimeZone = 'UTC'; SET Calendar = 'gregorian';
-            SET enable_progress_bar = false""")
-
-    def attach(self, database: Path, name: str, *, is_read_only: bool = False) -> None:
-        options = f"READ_ONLY {is_read_only}, ROW_GROUP_SIZE {_ROWS_IN_GROUP}"
-        self.execute(f"ATTACH {DUCKDB.text(str(database))} AS {name} ({options})")
+            attach = attaching(database, DATABASE, is_read_only=is_read_only)
+            start += f"; {attach}; USE {DATABASE}; DETACH memory"
+        self.execute(start)
 
     def allow(self, memory: int) -> None:
         self._memory = memory
@@ -236,6 +231,11 @@ class Engine:
     def close(self) -> None:
         with reporting_errors():
             self.connection.close()
+
+
+def attaching(database: Path, name: str, *, is_read_only: bool = False) -> str:
+    options = f"READ_ONLY {is_read_only}, ROW_GROUP_SIZE {_ROWS_IN_GROUP}"
+    return f"ATTACH {DUCKDB.text(str(database))} AS {name} ({options})"
 
 
 def _as_carried(select: str, fields: Sequence[Field]) -> str:

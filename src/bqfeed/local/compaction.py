@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from bqfeed.embedded.dialect import DATABASE
-from bqfeed.embedded.engine import Engine
+from bqfeed.embedded.engine import Engine, attaching
 from bqfeed.local.recovery import TORN_BLOCKS
 from bqfeed.ports import DRAFTS
 
@@ -20,8 +20,9 @@ def compact(database: Path, memory: int) -> None:
     for old in new.parent.glob(f"{new.name}*"):
         old.unlink()
     with closing(Engine(database, memory=memory, spill=spill)) as engine, engine.in_any_order():
-        engine.attach(new, "compacted")
-        engine.execute(f"CHECKPOINT; COPY FROM DATABASE {DATABASE} TO compacted; DETACH compacted")
+        engine.execute(f"""
+            CHECKPOINT; {attaching(new, "compacted")};
+            COPY FROM DATABASE {DATABASE} TO compacted; DETACH compacted""")
     shutil.copymode(database, new)
     new.replace(database)
     shutil.rmtree(spill, ignore_errors=True)

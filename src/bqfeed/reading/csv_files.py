@@ -210,7 +210,7 @@ class CsvSource(GridSource):
 
     def _is_plain(self, chunk: bytes) -> bool:
         """The engine does not tell which values were quoted, so no space may lie by a quote."""
-        self._has_spaces |= b" " in chunk
+        self._has_spaces = self._has_spaces or b" " in chunk
         quote = self._splitter.quote
         if not quote or quote.encode() not in chunk:
             return True
