@@ -46,7 +46,7 @@ def _dispatch(options: Namespace) -> int:
 
 def main() -> None:
     # Start-up makes many objects that live to the end, and collecting among them wastes its time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(200_000)
     # Arrow's own allocator keeps tens of megabytes that it no longer uses.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     for stream in (sys.stdout, sys.stderr):

@@ -21,7 +21,7 @@ def variables_of(pattern: Pattern, values: Values, path: str = "") -> str:
     folders = sorted(
         f"{key}={value}" for key, value in partition_values(path).items() if key not in own
     )
-    return "/".join([*[rank(own)] * bool(own), *folders])
+    return "/".join([rank(own), *folders] if own else folders)
 
 
 def content_items(blob: Blob, digest: str, variables: str) -> list[str]:

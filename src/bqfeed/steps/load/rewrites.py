@@ -136,7 +136,7 @@ class Rewrites:
 
     def _former_parts(self, arrival: Arrival) -> Earlier:
         """Where a marker names a delivery: its loaded parts that are gone."""
-        return self._gone_parts.get(self._marked(arrival.values), ())
+        return self._gone_parts.get(self._marked(arrival.values), ()) if self._gone_parts else ()
 
     def _marked(self, values: Values) -> str:
         plan = self._plan
