@@ -23,7 +23,7 @@ from bqfeed.schema import Field, find
 from bqfeed.spec.models import Load
 
 _DOWNLOADS_AT_ONCE = _LOADS_AT_ONCE = 8
-_MEMORY_PER_FILE = 4 << 10
+_MEMORY_PER_FILE = 6 << 10
 
 
 class File(Struct):
