@@ -169,3 +169,18 @@ def test_a_rival_that_loads_while_a_person_thinks_loses_nothing(site):
         return site.start("run").wait() == 0
 
     assert site.project.undo("in/b.csv", confirm=meanwhile).ok and site.rows() == [(1, 5)]
+
+
+@pytest.mark.parametrize("mode", [{}, {"mode": "merge", "primary_key": "id"}], ids=str)
+def test_redo_gives_a_new_type_to_a_table_whose_file_was_corrected_for_it(site, mode):
+    site.loader(on_rewrite="replace", **mode)
+    site.land("in/a.csv", "id,qty\n1,five\n")
+    site.deliver("in/b.csv", "id,qty\n2,3\n")
+    site.loader(on_rewrite="replace", columns={"qty": "INT64"}, **mode)
+    assert "`bqfeed redo`" in site.refuse("in/a.csv", "id,qty\n1,fiev\n")
+    assert not site.project.redo("t").ok
+    assert site.rows() == [(1, "five"), (2, "3")]
+    site.land("in/a.csv", "id,qty\n1,5\n")
+    site.project.run()
+    assert site.project.redo("t").ok
+    assert (site.rows(), site.states()) == ([(1, 5), (2, 3)], {"f": "ok"})

@@ -321,9 +321,9 @@ class ColumnPlanner:
             if not destination.is_overwritten:
                 label, type = candidate.label, candidate.declared.type
                 message = f'Column "{label}" holds values that {type} would change.'
-                raise Error(
-                    message, hint=f"Correct them in the table, or keep the column {stored.type}."
-                )
+                hint = f"Correct them in the table, or keep the column {stored.type}."
+                anew = " Or `bqfeed redo`, with the table's name, reads its files again."
+                raise Error(message, hint=hint + anew * bool(self._load))
             self._outgrown.add(candidate.path[0])
         if settled := candidate.settled_type():
             return settled, dict.fromkeys(candidate.offered, Reading(Wanted(settled)))

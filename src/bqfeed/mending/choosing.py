@@ -115,19 +115,18 @@ def redoing(
         day = day_of(values)
         return not (first or last) or bool(day and (first or day) <= day <= (last or day))
 
-    found = _survey(run, is_thorough=bool(what))
-    kinds = ("outdated", "done") if what else ("outdated",)
-    # What a person has kept out, or what reads two ways, is let in only by its own name.
+    def can_be_redone(entry: Entry) -> bool:
+        # What a person has kept out, or what reads two ways, is let in only by its own name.
+        if entry.is_left_out or (entry.blob and entry.trouble == "held"):
+            return any(path.match(entry.work.part) is not None for path in paths)
+        if entry.blob and entry.trouble:
+            return bool(what)
+        kinds = ("outdated", "done") if what else ("outdated",)
+        return entry.verdict.kind in kinds and not entry.work.is_retracted
+
     paths = [path_pattern(run, wanted) for wanted in what]
-    found = [
-        (plan, entry)
-        for plan, entry in found
-        if (
-            any(path.match(entry.work.part) is not None for path in paths)
-            if entry.is_left_out or (entry.blob and entry.trouble)
-            else entry.verdict.kind in kinds and not entry.work.is_retracted
-        )
-    ]
+    found = _survey(run, is_thorough=bool(what))
+    found = [(plan, entry) for plan, entry in found if can_be_redone(entry)]
     scene = Scene(run, Request())
     _check_files_are_there(scene, what, is_in_time)
     chosen = _named(run, found, what, "a table or a file that the feeds have worked on")

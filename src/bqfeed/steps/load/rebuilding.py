@@ -6,6 +6,7 @@ from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.files import FilePlan
 from bqfeed.pending.shares import Share
 from bqfeed.schema import MANAGED
+from bqfeed.spec.models import Load
 
 
 def is_rebuilt(plan: FilePlan, share: Share, due: list[Arrival]) -> bool:
@@ -42,12 +43,14 @@ def _obstacle(plan: FilePlan, share: Share) -> str:
         return "another step writes it too."
     run.ledger.recall_about(share.target)
     present = {arrival.path: arrival for arrival in share.arrivals}
+    options = plan.step.options
+    rewrites_correct = isinstance(options, Load) and options.on_rewrite == "replace"
     for path in sorted(record.item for record in run.ledger.about(LoadedFile, share.target)):
         if not (loaded := share.loaded(path)):
             continue
         if path not in present:
             return f"{path} is gone, or the step no longer takes it."
         is_added_to = loaded.facts.label.removeprefix(f"{path}#").isdigit()
-        if is_added_to or loaded.facts.digest != present[path].digest:
+        if is_added_to or (loaded.facts.digest != present[path].digest and not rewrites_correct):
             return f"{path} has been written over since it was loaded."
     return ""
