@@ -178,7 +178,8 @@ def test_redo_gives_a_new_type_to_a_table_whose_file_was_corrected_for_it(site, 
     site.deliver("in/b.csv", "id,qty\n2,3\n")
     site.loader(on_rewrite="replace", columns={"qty": "INT64"}, **mode)
     assert "`bqfeed redo`" in site.refuse("in/a.csv", "id,qty\n1,fiev\n")
-    assert not site.project.redo("t").ok
+    refused = site.cli("redo", "t", "--yes")
+    assert "in/a.csv, line 2" in refused.err and "to the step at feeds.yaml" in refused.err
     assert site.rows() == [(1, "five"), (2, "3")]
     site.land("in/a.csv", "id,qty\n1,5\n")
     site.project.run()

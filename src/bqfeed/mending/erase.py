@@ -115,15 +115,15 @@ class Eraser:
         run, lines = self._run, []
         steps = self._scene.lineage.rivals(self._step)
         patterns = [str(step.files) for step in steps if step.files and not run.config.is_ad_hoc]
+        paths: list[str] = []
         if any(field.name == SOURCE_FILE for field in self._table.fields):
             select = (
                 f"SELECT DISTINCT {SOURCE_FILE} FROM {self._rows} ORDER BY 1 LIMIT {_FILES_NAMED}"
             )
-            patterns[:0] = (str(path) for (path,) in run.warehouse.select(select) if path)
-        if patterns:
-            lines.append(
-                f"The files that they came from, in an archive too: {', '.join(patterns)}."
-            )
+            paths = [str(path) for (path,) in run.warehouse.select(select) if path]
+        others = ", ".join(pattern for pattern in patterns if pattern not in paths)
+        if named := ", and maybe others of ".join(filter(None, (", ".join(paths), others))):
+            lines.append(f"The files that they came from, in an archive too: {named}.")
         lineage = self._scene.lineage
         readers = [s for f in lineage.order for s in f.steps if self._step in lineage.sources(s)]
         starts = [(step, dict[str, str]()) for step in readers]

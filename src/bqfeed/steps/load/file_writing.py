@@ -158,8 +158,7 @@ class _FileWriting:
             and not target.mode.overwrites
             and len(loaded.details) < len(self._chosen)
         ):
-            first = next(iter(loaded.held.values()), "A file changed while it was being read.")
-            raise Error(f"{target.name} cannot be rebuilt, and is left as it was. {first}")
+            raise _not_rebuilt(target, next(iter(loaded.held.values()), None))
         if mode:
 
             def records(
@@ -365,3 +364,10 @@ class _FileWriting:
             for line, (problem, raw) in sorted(source.rejected.items())
         ]
         add_rejects(self._run, transaction, self._target, rows)
+
+
+def _not_rebuilt(target: Target, held: DataError | None) -> Error:
+    start = f"{target.name} cannot be rebuilt, and is left as it was."
+    if not held:
+        return Error(f"{start} A file changed while it was being read.")
+    return Error(f"{start} {held.location}: {held.message}", hint=[held.hint, *held.remedies])
