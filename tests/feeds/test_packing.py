@@ -2,6 +2,7 @@
 
 import duckdb
 import pytest
+from writers import parquet
 
 KEYS = [f"{n * 7919:032x}é" for n in range(300)]
 FILE = "id,Key,kind\n" + "".join(f"{n},{key},shop\n" for n, key in enumerate(KEYS))
@@ -29,6 +30,14 @@ def test_it_is_merged_into_corrected_and_erased(local):
     local.project.query("UPDATE t SET key = NULL WHERE id = 2")
     local.project.erase("t", "id = 0")
     assert local.rows("SELECT key FROM t ORDER BY id") == [("new",), (None,), *zip(KEYS[3:])]
+
+
+def test_the_largest_file_speaks_for_all_whatever_its_own_types(local):
+    local.loader(columns={"id": "STRING"})
+    local.land("in/a.parquet", parquet({"id": [1], "Key": ["short"]}))
+    local.deliver("in/b.parquet", parquet({"id": [2] * len(KEYS), "Key": KEYS}))
+    assert packed(local) == ["Key"]
+    assert local.rows("SELECT id, COUNT(*) FROM t GROUP BY id") == [("1", 1), ("2", 300)]
 
 
 def test_its_column_can_be_given_another_type(local):

@@ -28,7 +28,7 @@ _MOST_SUSPICIONS = 4
 # BigQuery takes a query of 1 MB, and plans a smaller one sooner.
 _MOST_QUERY_CHARACTERS = 400_000
 # From this size on, to look for varied text takes less time than knowing of it saves.
-_LARGE = 32 << 20
+_LARGE = 16 << 20
 _STRICT_TYPES = {kind.type for kind in INFERRED}
 
 
@@ -171,8 +171,7 @@ class Stager:
             queries = chain.from_iterable(map(selects, embedded))
             size = sum(entry.source.contents.room_taken for entry in entries if not entry.raw)
             only = entries[0].number if len(entries) == 1 else None
-            is_large = self._fills and embedded[0].entries[0].source.contents.room_taken > _LARGE
-            varied = self._survey.varied(embedded[0].entries[0], plan.staged) if is_large else ()
+            varied = self._survey.varied(plan.staged) if self._fills and size > _LARGE else ()
             parts.append(
                 warehouse.stage(
                     queries,

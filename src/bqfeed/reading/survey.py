@@ -60,24 +60,26 @@ class Survey:
             self._samples[key] = found.get(entry.number, {})
         return self._samples[key]
 
-    def varied(self, entry: Opened, wanted: Iterable[Field]) -> set[str]:
-        """The names of the text columns whose first values are long, and seldom repeat."""
-        offered = {key_of(f.name): value for value, f in numbered(entry.fields)}
+    def varied(self, wanted: Iterable[Field]) -> set[str]:
+        """The text columns whose values are long and seldom repeat, at the top of a large file."""
+        quick = (entry for entry in self._batch.readable if entry.route is Route.QUICK)
+        if not (entry := max(quick, key=lambda e: e.source.contents.blob.size, default=None)):
+            return set()
+        offered = {key_of(field.name): value for value, field in numbered(entry.fields)}
         texts = {
-            field.name: offered[key]
+            field.name: f"CAST({offered[key]} AS STRING)"
             for field in wanted
             if field.type_text == "STRING" and (key := key_of(field.name)) in offered
         }
         if not texts:
             return set()
-        scan = Scan([entry], self._batch.warehouse, is_embedded=True)
-        with closing(scan.selects()) as selects:
-            first = f"({next(selects)}) LIMIT {max(_SAMPLE_CELLS // len(texts), 100)}"
-            rows = scan.run(f"SELECT {', '.join(texts.values())} FROM {first}")
+        scan = Scan([entry], self._batch.warehouse)
+        first = f"({next(scan.selects())}) LIMIT {max(_SAMPLE_CELLS // len(texts), 100)}"
+        rows = scan.run(f"SELECT {', '.join(texts.values())} FROM {first}")
         return {
             name
             for name, values in zip(texts, zip(*rows, strict=True), strict=False)
-            if sum(len(value or "") for value in set(values)) > _VARIED_CHARACTERS * len(values)
+            if sum(map(len, set(values) - {None})) > _VARIED_CHARACTERS * len(values)
         }
 
     def complete(self, entries: Sequence[Opened], questions: Questions) -> bool:
