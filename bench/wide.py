@@ -248,7 +248,9 @@ def measure(case: Case, folder: Path, runs: int) -> tuple[float, float, float]:
     state.mkdir(exist_ok=True)
     shutil.copytree(state, before)
     program = [sys.executable] if case.command[0] == "-c" else [BQFEED]
-    opening = "import duckdb; db = duckdb.connect('.bqfeed/warehouse.duckdb')\n"
+    # Or the floor would first repack bqfeed's smaller row groups.
+    config = {"max_vacuum_tasks": 0}
+    opening = f"import duckdb; db = duckdb.connect('.bqfeed/warehouse.duckdb', config={config})\n"
     ours, floors = [], []
     for _ in range(runs):
         for samples, command in (
