@@ -32,12 +32,14 @@ class Runner(Planner):
     def __init__(self, run: Run, request: Request) -> None:
         super().__init__(run, request)
         self._kinds: dict[Step, Kind] = {}
-        # Without a schedule, a load is nearly always wanted: import it while the warehouse opens.
-        for feed in (run.config.feeds[name] for name in request.feeds):
-            for step in (step for step in feed.steps if step.files and not feed.schedule):
-                kind_of(step)
         # Whether the causes that are going through their steps have set any off.
         self._is_fired = False
+        # Without a schedule, a load is nearly always wanted: import it while the warehouse opens.
+        for name in request.feeds:
+            feed = run.config.feeds[name]
+            for step in feed.steps:
+                if step.files and not feed.schedule:
+                    kind_of(step)
 
     def answer(self) -> Report:
         run, feeds = self.run, self.run.config.feeds.values()

@@ -1,4 +1,4 @@
-"""How long, varied text is stored. DuckDB's own choice is as small, but far slower to write."""
+"""How long, varied text is stored. DuckDB's own choice is smaller, but far slower to write."""
 
 from collections.abc import Collection
 

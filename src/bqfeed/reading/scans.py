@@ -129,10 +129,11 @@ class Scan:
                 return f"CAST({'NULL' if texts[0] is None else dialect.text(texts[0])} AS {type})"
             return f"CAST({DUCKDB.text_list(texts)} AS {type}[])[CAST(file_index AS BIGINT) + 1]"
 
-        number = per_file([str(entry.number) for entry in entries], dialect.scalar_type("INT64"))
         # To add is quicker than to look up, where no file between them is missing.
         if len(entries) > 1 and all(e.number == n for n, e in enumerate(entries, first.number)):
             number = f"CAST(file_index AS BIGINT) + {first.number}"
+        else:
+            number = per_file([str(e.number) for e in entries], dialect.scalar_type("INT64"))
         columns = [f"{number} AS {FILE}"]
         for name in first.marks:
             marks = [entry.marks[name] for entry in entries]
