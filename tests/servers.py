@@ -16,7 +16,7 @@ class Server:
                 self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 owner.answer(self)
 
-            do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any
+            do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = do_CONNECT = handle_any
 
             def send(self, status, body=b"", headers=None):
                 body = body.encode() if isinstance(body, str) else body

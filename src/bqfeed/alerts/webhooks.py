@@ -2,13 +2,14 @@
 
 import html
 import re
+from contextlib import closing
 
-import httpx
 import msgspec
 
 from bqfeed.alerts.memory import Alert
 from bqfeed.alerts.wording import words_of
-from bqfeed.connections.web import unlogged
+from bqfeed.connections.urls import url_of
+from bqfeed.connections.web import Request, Web
 from bqfeed.errors import Error
 from bqfeed.spec.resolved import Config
 from bqfeed.spec.secrets import Secrets
@@ -19,25 +20,16 @@ _TEAMS_HOSTS = (".webhook.office.com", ".logic.azure.com", ".api.powerplatform.c
 
 
 def post(address: str, alert: Alert, feed: str, config: Config) -> None:
-    revealed = Secrets(config.folder).reveal(address)
+    url = url_of(Secrets(config.folder).reveal(address), "It")
+    body = msgspec.json.encode(payload(url.host or "", alert, feed, config.env))
+    request = Request(url, "POST", body, {"Content-Type": "application/json; charset=UTF-8"})
     try:
-        url = httpx.URL(revealed)
-        body = msgspec.json.encode(payload(url.host, alert, feed, config.env))
-        headers = {"Content-Type": "application/json; charset=UTF-8", "User-Agent": "bqfeed"}
-        with (
-            unlogged(),
-            httpx.stream("POST", url, content=body, headers=headers, timeout=_SECONDS) as response,
-        ):
-            if response.is_success:
-                return
-            fault = f"It answered {response.status_code}."
-    except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError):
-        fault = "It is not a valid http:// or https:// address."
-    except httpx.TimeoutException:
-        fault = f"It was silent for {_SECONDS} s."
-    except httpx.HTTPError:
-        fault = "It cannot be reached."
-    raise Error(fault)
+        with closing(Web(url, shown="It", timeout=_SECONDS)) as web:
+            status = web.status(request)
+    except Error:  # its words are about a fetch, and may name the host
+        raise Error(f"It cannot be reached, or gave no answer in {_SECONDS} s.") from None
+    if not 200 <= status < 300:
+        raise Error(f"It answered {status}.")
 
 
 def payload(host: str, alert: Alert, feed: str, env: str) -> dict[str, object]:

@@ -17,10 +17,11 @@ from bqfeed.patterns import Pattern, Secret
 from bqfeed.templates import filled
 
 if TYPE_CHECKING:
-    import httpx
+    from urllib3.util import Url
 
     from bqfeed.connections.oauth import Tokens
     from bqfeed.connections.paging import Answer, Place
+    from bqfeed.connections.replies import Reply
     from bqfeed.connections.web import Request, Web
 
 RATE = r"(\d{1,6})(?: ?/ ?(\d{0,6}) ?(s|sec|second|m|min|minute|h|hour|d|day)s?)?"
@@ -36,7 +37,7 @@ class Api(Connection):
     def check(self, ask: Ask | None) -> None:
         # A POST might change something, and a made-up value might name nothing.
         if ask and ask.options.method == "GET" and not ask.path.variables:
-            with Call(self, ask).response(None):
+            with Call(self, ask).reply(None):
                 pass
         elif self.tokens:
             self.tokens.header()
@@ -55,7 +56,7 @@ class Api(Connection):
 
     def web(
         self,
-        home: httpx.URL,
+        home: Url,
         credentials: Callable[[], Mapping[str, str]],
         shown: str,
         rate: str = "",
@@ -102,9 +103,9 @@ class Call:
         if not self._web.is_home(self._url):
             raise Error(f"{self.shown} is not at the host of the connection {api.name}.")
 
-    def _addresses(self, own: Pattern) -> tuple[httpx.URL, httpx.URL]:
+    def _addresses(self, own: Pattern) -> tuple[Url, Url]:
         """The one that credentials are for, and the one to ask."""
-        from bqfeed.connections.web import url_of
+        from bqfeed.connections.urls import url_of
 
         api = self._api
         parts = (api.reveal(str(Pattern([p]))) if isinstance(p, Secret) else p for p in own.parts)
@@ -132,28 +133,25 @@ class Call:
         return filled(text, self._ask.values, self._api.reveal, escape)
 
     def _request(self, place: Place) -> Request:
-        from bqfeed.connections.web import Request, url_of
+        from bqfeed.connections import urls
+        from bqfeed.connections.web import Request
 
         options, url, params = self._ask.options, self._url, dict(self._params)
         body, type = self._body()
         if isinstance(place, str):
-            url = url_of(place, f"The next page of {self.shown}")
+            url = urls.url_of(place, f"The next page of {self.shown}")
             is_home = self._web.is_home(url)
             # A server behind a proxy may not know that it is reached by HTTPS.
             if self._url.scheme == "https" and url.scheme == "http":
-                url = url.copy_with(scheme="https")
+                url = url._replace(scheme="https")
             # The server leaves keys out of the addresses that it gives.
             secret = {n for n, text in options.params.items() if "${" in text}
             kept = secret | self._api.address.query.keys() if self._api.options.url else secret
-            params = {n: params[n] for n in kept if is_home and n not in url.params}
+            params = {n: params[n] for n in kept - urls.parameter_names(url) if is_home}
         elif place and not _set_inside(body, *place):
-            url = url.copy_remove_param(place[0]) if place[0] in url.params else url
+            url = urls.without_parameter(url, place[0])
             params[place[0]] = str(place[1])
-        if params:
-            query = b"&".join(
-                filter(None, (url.query, urlencode(params, quote_via=quote).encode()))
-            )
-            url = url.copy_with(query=query)
+        url = urls.with_more_query(url, urlencode(params, quote_via=quote))
         content = body.encode() if isinstance(body, str) else body and msgspec.json.encode(body)
         is_typed = any(name.lower() == "content-type" for name in self._public)
         headers = self._public | ({"Content-Type": type} if content and not is_typed else {})
@@ -180,32 +178,29 @@ class Call:
         return self._filled(body, quote_plus), "application/x-www-form-urlencoded"
 
     @contextmanager
-    def response(
-        self, place: Place, conditions: Mapping[str, str] = {}
-    ) -> Iterator[httpx.Response]:
+    def reply(self, place: Place, conditions: Mapping[str, str] = {}) -> Iterator[Reply]:
         from bqfeed.connections.web import Refused
 
         request = self._request(place)
         request = request._replace(headers={**request.headers, **conditions})
         try:
-            with self._web.response(request) as response:
-                yield response
+            with self._web.reply(request) as reply:
+                yield reply
         except Refused as error:
             # A token may have been withdrawn, or have ended sooner than was said.
             if error.status != 401 or not self._api.tokens:
                 raise
             self._api.tokens.forget()
-            with self._web.response(request) as response:
-                yield response
+            with self._web.reply(request) as reply:
+                yield reply
 
     def answer(self, place: Place) -> Answer:
         from bqfeed.connections.json_pages import Page
         from bqfeed.connections.paging import Answer
-        from bqfeed.connections.web import body_of
 
         chunks, size = [], 0
-        with self.response(place) as response:
-            for chunk in body_of(response):
+        with self.reply(place) as reply:
+            for chunk in reply.body():
                 chunks.append(chunk)
                 if (size := size + len(chunk)) > _LARGEST_PAGE:
                     hint = (
@@ -214,14 +209,7 @@ class Call:
                     raise Error(
                         f"A page of {self.shown} is over {_LARGEST_PAGE >> 20} MiB.", hint=hint
                     )
-        return Answer(Page(b"".join(chunks), self.shown), response.url, next_link(response))
-
-
-def next_link(response: httpx.Response) -> str:
-    links = response.links.values()
-    return next(
-        (link["url"] for link in links if "next" in link.get("rel", "").lower().split()), ""
-    )
+        return Answer(Page(b"".join(chunks), self.shown), reply.url, reply.next_link)
 
 
 def _set_inside(body: Any, path: str, value: str | int) -> bool:

@@ -11,7 +11,8 @@ from urllib.parse import quote_plus, urlencode
 import msgspec
 
 from bqfeed.connections.options import OAuth
-from bqfeed.connections.web import Refused, Request, Web, checked, url_of
+from bqfeed.connections.urls import url_of
+from bqfeed.connections.web import Refused, Request, Web, checked
 from bqfeed.errors import Error
 from bqfeed.masking import keep_secret
 
@@ -82,8 +83,8 @@ class Tokens:
         body = urlencode({name: value for name, value in fields.items() if value}).encode()
         with (
             closing(self._web(url, lambda: headers, shown)) as web,
-            web.response(Request(url, "POST", body, _FORM)) as response,
+            web.reply(Request(url, "POST", body, _FORM)) as reply,
             suppress(msgspec.DecodeError),
         ):
-            return msgspec.json.decode(response.read(), type=_Grant, strict=False)
+            return msgspec.json.decode(b"".join(reply.body()), type=_Grant, strict=False)
         raise Error(f"{shown} gave no access token.", hint="Check the keys under `oauth`.")

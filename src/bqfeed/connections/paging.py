@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import count, islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+from urllib3.util import Url
 
 from bqfeed.connections.json_pages import Page
 from bqfeed.connections.kind import Ask
 from bqfeed.connections.options import Pages
+from bqfeed.connections.routes import MOST_AT_ONCE
+from bqfeed.connections.urls import url_of
 from bqfeed.errors import Error
 
-if TYPE_CHECKING:
-    import httpx
-
-_MOST_AHEAD, _MOST_BYTES_AHEAD = 24, 24 << 20
+_MOST_BYTES_AHEAD = 24 << 20
+_SECONDS_TO_SEND = 0.001
 
 
 class Answer(NamedTuple):
     page: Page
     # Where it came from, and the next address in its Link header.
-    url: httpx.URL
+    url: Url
     link: str
 
 
@@ -36,8 +38,8 @@ class Paging:
     ) -> None:
         self._ask, self._get, self._shown = ask, get, shown
         self._pages = ask.options.pages or Pages()
-        self._most_ahead = 0 if is_paced else _MOST_AHEAD
-        self._pool = ThreadPoolExecutor(_MOST_AHEAD)
+        self._most_ahead = 0 if is_paced else MOST_AT_ONCE
+        self._pool = ThreadPoolExecutor(MOST_AT_ONCE)
         self._asked: dict[Place, Future[Answer]] = {}
 
     def records(self) -> Iterator[list[Any]]:
@@ -96,6 +98,8 @@ class Paging:
             onward = self._onward(answer, is_first=place is None)
             if onward and onward not in visited:
                 self._ask_ahead([onward], number)
+                # Threads take turns in Python, so work on this page would hold the request back.
+                wait(self._asked.values(), _SECONDS_TO_SEND)
             records = answer.page.records(self._ask.options.records)
             if records and (records == last or onward in visited):
                 raise Error(f"The pages of {self._shown} go in a circle.", hint="Check `pages`.")
@@ -112,7 +116,7 @@ class Paging:
         if pages.token and (token := page.value(path)):
             return pages.param, token
         if link := (pages.next and page.value(path)) or answer.link:
-            return str(answer.url.join(link))
+            return url_of(link, f"The next page of {self._shown}", answer.url).url
         is_named = bool(path) and page.has(path)
         if is_first and not (is_named or pages.most == 1) and (doubt := page.doubt_of_more()):
             raise doubt

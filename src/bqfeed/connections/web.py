@@ -1,27 +1,32 @@
 """HTTP requests. Credentials go to one host only, and no failure quotes an address."""
 
-from __future__ import annotations
-
-import datetime as dt
 import gzip
-import io
+import http.client
 import logging
 import re
 import ssl
 import threading
 import time
+import urllib.request
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
-from email.utils import parsedate_to_datetime
+from contextlib import closing, contextmanager
 from http.cookiejar import CookieJar
 from typing import Any, NamedTuple
 
-import httpx
+import urllib3
+from urllib3 import exceptions
+from urllib3.util import Url
 
+from bqfeed.connections.replies import Reply
+from bqfeed.connections.routes import basic_login, route_to
+from bqfeed.connections.urls import invalid, url_of
 from bqfeed.errors import Error, TransientError
 
 _MOST_REDIRECTS = 10
+_REDIRECTS_TO_GET, _REDIRECTS_AS_IT_WAS = {301, 302, 303}, {307, 308}
+_USUAL_HEADERS = {"User-Agent": "bqfeed", "Accept": "*/*", "Accept-Encoding": "gzip, deflate"}
+_LOGGERS = [logging.getLogger(f"urllib3.{name}") for name in ("connectionpool", "connection")]
 # 202 says that the file is being prepared.
 _TRANSIENT_STATUSES = {202, 408, 425, 429, 500, 502, 503, 504}
 _KEPT = "Whatever was fetched before is left as it was."
@@ -33,7 +38,7 @@ _HINTS = {
 
 
 class Request(NamedTuple):
-    url: httpx.URL
+    url: Url
     method: str = "GET"
     body: bytes | None = None
     # Those that any host may see.
@@ -61,8 +66,8 @@ class Pace:
 class Web:
     def __init__(
         self,
-        home: httpx.URL,
-        credentials: Callable[[], Mapping[str, str]],
+        home: Url,
+        credentials: Callable[[], Mapping[str, str]] = dict,
         *,
         shown: str,
         timeout: float,
@@ -73,116 +78,122 @@ class Web:
         self._home, self._credentials, self.shown = home, credentials, shown
         self._timeout, self._pace = timeout, pace
         self._tls, self._jar = tls, CookieJar()
-        self._clients: dict[tuple[int, str], httpx.Client] = {}
-
-    def _client(self, scheme: str) -> httpx.Client:
-        """One for each thread, since a shared one looks at all its connections at each request."""
-        if (key := (threading.get_ident(), scheme)) not in self._clients:
-            # To load the authorities takes as long as many requests.
-            if scheme == "https" and not self._tls:
-                self._tls = httpx.create_ssl_context()
-            tls = self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            self._clients[key] = httpx.Client(
-                timeout=self._timeout,
-                headers={"User-Agent": "bqfeed"},
-                verify=tls,
-                cookies=self._jar,
-            )
-        return self._clients[key]
+        self._routes: dict[object, urllib3.PoolManager] = {}
 
     def close(self) -> None:
-        for client in list(self._clients.values()):
-            client.close()
+        for route in list(self._routes.values()):
+            route.clear()
 
-    def is_home(self, url: httpx.URL) -> bool:
+    def is_home(self, url: Url) -> bool:
         return (url.host, url.port) == (self._home.host, self._home.port)
 
     @contextmanager
-    def response(self, request: Request) -> Iterator[httpx.Response]:
+    def reply(self, request: Request) -> Iterator[Reply]:
         """One with a body or, if the request had conditions, 304. Redirects are followed."""
-        with self._reporting_faults(), unlogged():
+        with self._reporting_faults():
             for _ in range(_MOST_REDIRECTS + 1):
-                with closing(self._send(request)) as response:
-                    if not (onward := response.next_request):
-                        self._check(response)
-                        yield response
+                with closing(self._send(request)) as reply:
+                    if not (onward := self._redirected(request, reply)):
+                        self._check(request, reply)
+                        yield reply
                         return
-                if request.url.scheme == "https" and onward.url.scheme != "https":
-                    raise Error(
-                        f"{self.shown} redirects from HTTPS to an address that is not safe."
-                    )
-                body = request.body if onward.method == request.method else None
-                request = request._replace(url=onward.url, method=onward.method, body=body)
+                request = onward
         raise Error(f"{self.shown} redirects more than {_MOST_REDIRECTS} times.")
 
-    def _send(self, request: Request) -> httpx.Response:
-        url, headers = request.url, httpx.Headers(request.headers)
-        # httpx would pass on every header but Authorization, and any may hold a key.
-        if self.is_home(url):
-            headers.update(self._credentials())
-            url = url.copy_with(userinfo=self._home.userinfo) if self._home.userinfo else url
-        elif request.body:
-            raise Error(f"{self.shown} asks for the request's body to be sent to {url.host}.")
+    def status(self, request: Request) -> int:
+        """Of the first reply, whatever it is."""
+        with self._reporting_faults(), closing(self._send(request)) as reply:
+            return reply.status
+
+    def _send(self, request: Request) -> Reply:
+        url, headers = request.url._replace(auth=None), self._headers(request)
+        if (server := (url.scheme, url.netloc)) not in self._routes:
+            self._routes[server] = route_to(url, tls=self._tls)
+        asked = urllib.request.Request(url.url)
+        self._jar.add_cookie_header(asked)
+        if cookies := asked.get_header("Cookie"):
+            headers.setdefault("Cookie", cookies)
         if self._pace:
             self._pace.wait()
-        client = self._client(url.scheme)
-        built = client.build_request(request.method, url, headers=headers, content=request.body)
-        return client.send(built, stream=True)
+        try:
+            with _unlogged():
+                response: Any = self._routes[server].urlopen(
+                    request.method,
+                    url.url,
+                    body=request.body,
+                    headers=headers,
+                    timeout=self._timeout,
+                    retries=False,
+                    redirect=False,
+                    preload_content=False,
+                    decode_content=False,
+                )
+        except ValueError:  # a header that cannot be sent, which it would quote
+            raise invalid(self.shown) from None
+        self._jar.extract_cookies(response, asked)
+        return Reply(response, url)
 
-    def _check(self, response: httpx.Response) -> None:
-        status = response.status_code
-        is_conditional = {"if-none-match", "if-modified-since"} & {*response.request.headers}
+    def _headers(self, request: Request) -> urllib3.HTTPHeaderDict:
+        headers, login = urllib3.HTTPHeaderDict(_USUAL_HEADERS), request.url.auth
+        headers.update(request.headers)
+        # Not only Authorization may hold a key.
+        if self.is_home(request.url):
+            headers.update(self._credentials())
+            login = self._home.auth or login
+        elif request.body:
+            host = request.url.host
+            raise Error(f"{self.shown} asks for the request's body to be sent to {host}.")
+        if login:
+            headers["Authorization"] = basic_login(login)
+        return headers
+
+    def _redirected(self, request: Request, reply: Reply) -> Request | None:
+        if not reply.location or reply.status not in _REDIRECTS_TO_GET | _REDIRECTS_AS_IT_WAS:
+            return None
+        url = url_of(reply.location, f"The address that {self.shown} redirects to", reply.url)
+        if request.url.scheme == "https" and url.scheme != "https":
+            raise Error(f"{self.shown} redirects from HTTPS to an address that is not safe.")
+        if reply.status in _REDIRECTS_TO_GET:
+            return request._replace(url=url, method="GET", body=None)
+        return request._replace(url=url)
+
+    def _check(self, request: Request, reply: Reply) -> None:
+        status = reply.status
+        is_conditional = {"If-None-Match", "If-Modified-Since"} & {*request.headers}
         if status in (200, 203) or (status == 304 and is_conditional):
             return
-        message = f"{self.shown} answered {status} {httpx.codes.get_reason_phrase(status)}"
+        message = f"{self.shown} answered {status} {http.client.responses.get(status, '')}"
         if status not in _TRANSIENT_STATUSES:
             raise Refused(f"{message.strip()}.", status)
-        wait = _seconds(response.headers.get("Retry-After", ""))
-        raise TransientError(f"{message}.", wait=wait)
+        raise TransientError(f"{message}.", wait=reply.seconds_to_wait)
 
     @contextmanager
     def _reporting_faults(self) -> Iterator[None]:
-        """httpx's own words and tracebacks may quote the address, so neither is passed on."""
-        failure: Error | None = None
+        """urllib3's own words and tracebacks may quote the address, so neither is passed on."""
         try:
             yield
-        except httpx.TimeoutException:
-            failure = TransientError(
-                f"{self.shown} was silent for {self._timeout:g} s.",
-                hint="If it is slow, raise `timeout`.",
-            )
-        except httpx.ConnectError as error:
-            is_certificate = "CERTIFICATE_VERIFY_FAILED" in str(error)
-            reason = (
-                "its certificate is not trusted"
-                if is_certificate
-                else "no connection could be made"
-            )
-            detail = "" if "${" in self.shown else f" ({error})"
-            failure = (Error if is_certificate else TransientError)(
-                f"{self.shown} cannot be reached: {reason}{detail}."
-            )
-        except (
-            httpx.InvalidURL,
-            httpx.UnsupportedProtocol,
-            httpx.LocalProtocolError,
-            UnicodeError,
-        ):
-            failure = invalid(self.shown)
-        except (httpx.HTTPError, EOFError, gzip.BadGzipFile, zlib.error):
-            failure = TransientError(f"The download of {self.shown} was cut short.", hint=_KEPT)
-        if failure:
-            raise failure from None
+        except (exceptions.HTTPError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+            failure = self._failure(error)
+        else:
+            return
+        raise failure from None
 
+    def _failure(self, error: Exception) -> Error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return Error(self._unreachable("its certificate is not trusted", error))
+        if isinstance(error, exceptions.ProxyError):
+            return TransientError(f"{self.shown} cannot be reached through the proxy.")
+        if isinstance(error, exceptions.NewConnectionError | exceptions.SSLError):
+            reason = self._unreachable("no connection could be made", error.__cause__ or error)
+            return TransientError(reason)
+        if isinstance(error, exceptions.TimeoutError):
+            message = f"{self.shown} was silent for {self._timeout:g} s."
+            return TransientError(message, hint="If it is slow, raise `timeout`.")
+        return TransientError(f"The download of {self.shown} was cut short.", hint=_KEPT)
 
-def invalid(shown: str) -> Error:
-    return Error(f"{shown} is not a valid http:// or https:// address.")
-
-
-def url_of(text: str, shown: str) -> httpx.URL:
-    with suppress(httpx.InvalidURL, UnicodeError):
-        return httpx.URL(text)
-    raise invalid(shown)
+    def _unreachable(self, reason: str, cause: BaseException) -> str:
+        detail = "" if "${" in self.shown else f" ({cause})"
+        return f"{self.shown} cannot be reached: {reason}{detail}."
 
 
 def checked(headers: Mapping[str, str]) -> Mapping[str, str]:
@@ -192,52 +203,17 @@ def checked(headers: Mapping[str, str]) -> Mapping[str, str]:
     return headers
 
 
-def body_of(response: httpx.Response) -> Iterator[bytes]:
-    """httpx would stop after the first member of a gzip, and not notice one that is cut short."""
-    if response.headers.get("Content-Encoding", "").strip().lower() not in ("gzip", "x-gzip"):
-        return response.iter_bytes()
-    unpacked = gzip.GzipFile(fileobj=io.BufferedReader(_Chunks(response.iter_raw())))
-    return iter(lambda: unpacked.read(1 << 17), b"")
-
-
-class _Chunks(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._rest = chunks, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or next(self._chunks, b"")
-        size = min(len(rest), len(buffer))
-        buffer[:size], self._rest = rest[:size], rest[size:]
-        return size
-
-
 @contextmanager
-def unlogged() -> Iterator[None]:
-    """httpx logs each address, and httpcore the headers, for any program that listens."""
-    loggers = [
-        logging.getLogger(name) for name in ("httpx", "httpcore.connection", "httpcore.http11")
-    ]
+def _unlogged() -> Iterator[None]:
+    """urllib3 logs each address, for any program that listens."""
 
     def never(_: logging.LogRecord) -> bool:
         return False
 
-    for logger in loggers:
+    for logger in _LOGGERS:
         logger.addFilter(never)
     try:
         yield
     finally:
-        for logger in loggers:
+        for logger in _LOGGERS:
             logger.removeFilter(never)
-
-
-def _seconds(retry_after: str) -> float:
-    if retry_after.strip().isdecimal():
-        return float(retry_after)
-    with suppress(TypeError, ValueError):
-        return max(
-            (parsedate_to_datetime(retry_after) - dt.datetime.now(dt.UTC)).total_seconds(), 0
-        )
-    return 0

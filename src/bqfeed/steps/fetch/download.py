@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import datetime as dt
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from bqfeed.connections.api import Api, Call, next_link
+from bqfeed.connections.api import Api, Call
 from bqfeed.connections.json_pages import doubt_of_more
 from bqfeed.connections.kind import Connection
 from bqfeed.connections.options import Pages
@@ -20,9 +19,6 @@ from bqfeed.names import check_path
 from bqfeed.notes import Note
 from bqfeed.ports import Blob
 from bqfeed.steps.fetch.errand import Errand, Fetched
-
-if TYPE_CHECKING:
-    import httpx
 
 # No API's page is larger.
 _MOST_LOOKED_INTO = 8 << 20
@@ -55,25 +51,23 @@ def fetch(errand: Errand) -> Fetched:
 
 def _download(errand: Errand, call: Call, path: str, earlier: Blob | None) -> Blob | None:
     """None if the answer is only the first of some pages."""
-    from bqfeed.connections.web import body_of
-
     run, wants_all = errand.run, errand.options.pages is None
     note = Note(run.store, Validators, "download", path)
     # Slow to work out, so that the note does not help to guess a secret.
     request = hashlib.pbkdf2_hmac("sha256", call.identity.encode(), path.encode(), 50_000)[:8].hex()
     known = note.read() if errand.options.method == "GET" else None
     is_ours = known and earlier and (known.request, known.version) == (request, earlier.version)
-    with call.response(None, known.headers if known and is_ours else {}) as response:
-        if response.status_code == 304:
+    with call.reply(None, known.headers if known and is_ours else {}) as reply:
+        if reply.status == 304:
             return earlier
-        if wants_all and next_link(response):
+        if wants_all and reply.next_link:
             return None
-        length = response.headers.get("Content-Length", "")
+        length = reply.headers.get("Content-Length", "")
         total = int(length) if length.isdecimal() else None
-        with run.observer.progress(path, total, lambda: response.num_bytes_downloaded):
-            chunks = errand.in_time(body_of(response))
+        with run.observer.progress(path, total, reply.received):
+            chunks = errand.in_time(reply.body())
             blob = run.store.put(path, _if_only_page(chunks, call.shown) if wants_all else chunks)
-    note.write(Validators(request, blob.version, _conditions(response.headers)))
+    note.write(Validators(request, blob.version, _conditions(reply.headers)))
     return blob
 
 
@@ -91,7 +85,7 @@ def _if_only_page(chunks: Iterator[bytes], shown: str) -> Iterator[bytes]:
     return iter([bytes(start)])
 
 
-def _conditions(headers: httpx.Headers) -> dict[str, str]:
+def _conditions(headers: Mapping[str, str]) -> dict[str, str]:
     if (tag := headers.get("ETag", "")) and tag.isascii():
         return {"If-None-Match": tag}
     with suppress(KeyError, TypeError, ValueError):
