@@ -87,15 +87,15 @@ class Sftp(Connection):
         self, client: SFTPClient, file: SFTPClientFile | None, path: str, start: int, size: int
     ) -> tuple[SFTPClientFile, bytes]:
         """A small file takes one turn of this, since to go between threads is slow."""
-        import asyncio
-
-        file = file or await client.open(self._full(path), "rb")
-        wanted = min(_CHUNK, size - start)
-        chunk: Any = await file.read(wanted, start) if wanted else b""
-        if start + wanted < size and len(chunk) == wanted:
-            return file, chunk
-        facts, _ = await asyncio.gather(file.stat(), file.close())
-        if len(chunk) != wanted or facts.size != size:
+        # What one request can bring is not split into blocks, whose end takes another to find.
+        blocks = None if size < client.limits.max_read_len else -1
+        file = file or await client.open(self._full(path), "rb", block_size=blocks)
+        wanted, is_last = min(_CHUNK, size - start), start + _CHUNK >= size
+        # One byte more shows whether it has grown.
+        chunk: Any = await file.read(wanted + 1 if is_last else wanted, start)
+        if is_last or len(chunk) != wanted:
+            await file.close()
+        if len(chunk) != wanted:
             raise Conflict(f"{path} changed on {self.name} while it was being read.")
         return file, chunk
 

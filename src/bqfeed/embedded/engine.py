@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
+from bqfeed.embedded import instances
 from bqfeed.embedded.dialect import DATABASE, DUCKDB
 from bqfeed.embedded.failures import gist_of, reporting_errors
 from bqfeed.embedded.types import field_of
@@ -61,30 +62,22 @@ class Engine:
         self._adjustments: dict[str, int] = {}
         self._looked_up: dict[str, list[tuple[Any, ...]]] = {}
         self._threads = max(2, min(os.cpu_count() or 2, memory // _MEMORY_PER_THREAD))
-        settings: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "python_enable_replacements": False,
-            "memory_limit": f"{memory}B",
-            "temp_directory": str(spill),
-            "threads": self._threads,
-            # A writing thread holds a block for each column. The usual size is four times this.
-            "default_block_size": 64 << 10,
-            # By default it keeps up to 512 MiB that it has freed.
-            "allocator_bulk_deallocation_flush_threshold": "8MB",
-            "allocator_flush_threshold": "8MB",
-            # See allow_repacking.
-            "max_vacuum_tasks": 0,
-            # Both are for remote files. Here they only take time from the threads that work.
-            "async_threads": 0,
-            "enable_external_file_cache": False,
-        }
+        self._functions: set[str] = set()
         with reporting_errors():
-            self.connection = duckdb.connect(config=settings)
-        start = "SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false"
-        if database:
-            attach = attaching(database, DATABASE, is_read_only=is_read_only)
-            start += f"; {attach}; USE {DATABASE}; DETACH memory"
-        self.execute(start)
+            self._instance: duckdb.DuckDBPyConnection | None = instances.take(self._threads)
+            self.connection = self._instance.cursor()
+        attach = (
+            attaching(database, DATABASE, is_read_only=is_read_only)
+            if database
+            else f"ATTACH ':memory:' AS {DATABASE}"
+        )
+        # Every setting that an engine ever changes is here, since another may have gone before.
+        self.execute(f"""
+            SET memory_limit = '{memory}B'; SET threads = {self._threads};
+            SET temp_directory = {DUCKDB.text(str(spill))};
+            SET preserve_insertion_order = true; SET max_vacuum_tasks = 0;
+            {attach}; USE {DATABASE};
+            SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false""")
 
     def allow(self, memory: int) -> None:
         self._memory = memory
@@ -206,6 +199,19 @@ class Engine:
             with suppress(duckdb.Error):
                 self.connection.unregister(name)
 
+    def add_function(
+        self, name: str, function: Callable[..., pa.Array], parameters: Sequence[str], result: str
+    ) -> None:
+        """Let queries call it, with whole columns of these types. Once is enough for a name."""
+        if name not in self._functions:
+            self._functions.add(name)
+            self.leave_room_for_arrow()
+            with reporting_errors():
+                *types, returned = map(self.connection.sqltype, (*parameters, result))
+                self.connection.create_function(  # type: ignore[call-overload]
+                    name, function, types, returned, type="arrow", null_handling="special"
+                )
+
     @contextmanager
     def in_any_order(self) -> Iterator[None]:
         """Without an ORDER BY to keep, a large result need not wait in memory for its turn."""
@@ -229,8 +235,14 @@ class Engine:
             self.execute(f"SET threads = {self._threads}")
 
     def close(self) -> None:
+        """A second call does nothing: the instance may be another engine's by then."""
+        instance, self._instance = self._instance, None
         with reporting_errors():
             self.connection.close()
+            if instance and self._functions:  # they go only with it
+                instance.close()
+            elif instance:
+                instances.give_back(instance)
 
 
 def attaching(database: Path, name: str, *, is_read_only: bool = False) -> str:

@@ -13,13 +13,11 @@ from decimal import Decimal
 from importlib import import_module
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
 from bqfeed.embedded import big_numbers
 from bqfeed.embedded.engine import Engine
-from bqfeed.embedded.failures import reporting_errors
 from bqfeed.googlesql.problems import MARK
 from bqfeed.googlesql.runtime.decimals import fitted
 from bqfeed.googlesql.types import JSON, STRING, WORD, Type
@@ -41,7 +39,6 @@ class Batched(Struct, frozen=True):
 
 
 _FUNCTIONS: dict[str, Batched] = {}
-_REGISTERED: WeakKeyDictionary[Engine, set[str]] = WeakKeyDictionary()
 
 
 class Python(Struct, frozen=True):
@@ -149,23 +146,13 @@ def needed(sql: str) -> set[str]:
 
 
 def register(engine: Engine, sql: str) -> None:
-    registered = _REGISTERED.setdefault(engine, set())
-    for name in needed(sql) - registered:
+    for name in needed(sql):
         function = _FUNCTIONS[name]
-        engine.leave_room_for_arrow()
         engine.adjust_memory("functions", -function.memory)
         # JSON crosses as text.
         result = STRING if function.result == JSON else function.result
-        with reporting_errors():
-            engine.connection.create_function(  # type: ignore[call-overload]
-                name,
-                _entry(name),
-                [engine.connection.sqltype(type.sql) for type in function.parameters],
-                engine.connection.sqltype(result.sql),
-                type="arrow",
-                null_handling="special",
-            )
-        registered.add(name)
+        parameters = [type.sql for type in function.parameters]
+        engine.add_function(name, _entry(name), parameters, result.sql)
 
 
 def _entry(name: str) -> Callable[..., pa.Array]:

@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import xxhash
+from msgspec.structs import replace
 
 from bqfeed.errors import Conflict, DataError
 from bqfeed.local.open_files import is_open_for_writing
@@ -19,6 +21,7 @@ from bqfeed.ports import DRAFTS, Blob, draft_path
 
 T = TypeVar("T")
 _CHUNK = 128 << 10
+_DIGESTS_KEPT = 2000
 _ABANDONED_AFTER = 24 * 3600
 # A file that has gone, or a link that is broken or goes in a circle.
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -28,6 +31,8 @@ class FolderStore:
     def __init__(self, folder: Path) -> None:
         self._folder = os.path.join(os.fsencode(folder), b"")
         self._tidied_at = 0.0
+        # Of the files that it has lately written, which a load is about to ask for.
+        self._digests = OrderedDict[Blob, str]()
 
     def list(self, prefix: str, *, deep: bool = True) -> Iterator[Blob]:
         parent, slash, start = prefix.rpartition("/")
@@ -88,6 +93,8 @@ class FolderStore:
         return file
 
     def digest(self, blob: Blob, length: int | None = None) -> str:
+        if length is None and (known := self._digests.get(blob)):
+            return known
         left = blob.size if length is None else length
         checksum = xxhash.xxh3_128()
         with self.open(blob) as file:
@@ -116,7 +123,7 @@ class FolderStore:
                     file.flush()
                     os.fsync(file.fileno())
             if not earlier:
-                return self._rename(draft, path)
+                return self._publish(draft, _blob(path, draft.stat()), checksum.hexdigest())
             draft.unlink()
             return earlier
         except BaseException:
@@ -137,7 +144,17 @@ class FolderStore:
     def move(self, blob: Blob, path: str) -> None:
         if self.stat(blob.path) != blob:
             raise Conflict(f"{blob.path} changed before it could be moved.")
-        self._rename(self.on_disk(blob.path), path)
+        known = self._digests.pop(blob, "")
+        self._publish(self.on_disk(blob.path), replace(blob, path=path), known)
+
+    def _publish(self, file: Path, meant: Blob, digest: str) -> Blob:
+        blob = self._rename(file, meant.path)
+        # Another writer's file may be there by now.
+        if digest and blob.node == meant.node:
+            self._digests[blob] = digest
+        if len(self._digests) > _DIGESTS_KEPT:
+            self._digests.popitem(last=False)
+        return blob
 
     def delete(self, path: str) -> None:
         self.on_disk(path).unlink(missing_ok=True)

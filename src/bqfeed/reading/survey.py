@@ -22,6 +22,7 @@ Questions = Mapping[Path, Question]
 _SAMPLE_CELLS = 6000
 # For each row, in the distinct values.
 _VARIED_CHARACTERS = 12
+_VARIED_CELLS = 2000
 
 
 class Survey:
@@ -74,7 +75,7 @@ class Survey:
         if not texts:
             return set()
         scan = Scan([entry], self._batch.warehouse)
-        first = f"({next(scan.selects())}) LIMIT {max(_SAMPLE_CELLS // len(texts), 100)}"
+        first = f"({next(scan.selects())}) LIMIT {max(_VARIED_CELLS // len(texts), 100)}"
         rows = scan.run(f"SELECT {', '.join(texts.values())} FROM {first}")
         return {
             name
