@@ -137,6 +137,22 @@ def test_a_bad_page_lands_nothing_and_moves_no_cursor(local, desk, no_pauses, fa
     assert ids(local) == list(range(10))
 
 
+@pytest.mark.parametrize(
+    "first",
+    [
+        '{"data": [{"id": 1, "meta": {"next": "x"}}], "meta": {"next": "b"}}',
+        '{"meta": {"next": "b"}, "data": [{"id": 1, "meta": {"next": "x"}}]}',
+        '{"data": [{"id": 1}], "meta": {"next": "b"}, "last": {"meta": {"next": "x"}}}',
+        '{"data": [{"id": 1}], "meta": {"next": "b"}, "kind": "meta"}',
+    ],
+)
+def test_a_token_is_not_taken_from_a_key_of_its_name_elsewhere(local, web, first):
+    web.serve("/a", first, '{"data": [{"id": 2}]}')
+    fetching(local, {"url": web.url}, {"path": "a", "records": "data", **PAGES["token"]})
+    local.run("f")
+    assert [query_of(request) for request in web.requests] == [{}, {"after": "b"}]
+
+
 def test_a_page_is_tried_again_by_itself(local, desk, no_pauses):
     desk.project(local, "token")
     desk.has(*((id, 1) for id in range(9)))

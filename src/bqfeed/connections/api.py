@@ -198,18 +198,12 @@ class Call:
         from bqfeed.connections.json_pages import Page
         from bqfeed.connections.paging import Answer
 
-        chunks, size = [], 0
         with self.reply(place) as reply:
-            for chunk in reply.body():
-                chunks.append(chunk)
-                if (size := size + len(chunk)) > _LARGEST_PAGE:
-                    hint = (
-                        "Ask for smaller pages; or give `to` a file's name, and `records` to load."
-                    )
-                    raise Error(
-                        f"A page of {self.shown} is over {_LARGEST_PAGE >> 20} MiB.", hint=hint
-                    )
-        return Answer(Page(b"".join(chunks), self.shown), reply.url, reply.next_link)
+            body = reply.read(_LARGEST_PAGE + 1)
+        if len(body) > _LARGEST_PAGE:
+            hint = "Ask for smaller pages; or give `to` a file's name, and `records` to load."
+            raise Error(f"A page of {self.shown} is over {_LARGEST_PAGE >> 20} MiB.", hint=hint)
+        return Answer(Page(body, self.shown), reply.url, reply.next_link)
 
 
 def _set_inside(body: Any, path: str, value: str | int) -> bool:

@@ -1,9 +1,10 @@
 """One answer of an API. Its records are kept as they were written, so that no number changes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw
@@ -11,6 +12,7 @@ from msgspec import Raw
 from bqfeed.errors import Error
 from bqfeed.remedies import Hint, adding
 
+T = TypeVar("T")
 _members = msgspec.json.Decoder(dict[str, Raw]).decode
 _items = msgspec.json.Decoder(list[Raw]).decode
 # Keys, in lower case and letters only, by which APIs say that there is another page.
@@ -18,21 +20,25 @@ _SIGN_OF_MORE = re.compile(
     r"(odata)?next(page)?(link|url|uri|token|cursor|offset|recordsurl)?|has(more|nextpage)(results)?"
 )
 _DEEPEST = 3
+_ENDING_BYTES = 4096
 
 
 class Page:
     def __init__(self, body: bytes, shown: str) -> None:
         self._body, self._shown = body.removeprefix(b"\xef\xbb\xbf").lstrip(), shown
-        self._top = None
+
+    @cached_property
+    def _top(self) -> dict[str, Raw] | None:
+        """None for a bare list."""
+        return self._decoded(_members) if self._body.startswith(b"{") else None
+
+    def _decoded(self, decode: Callable[[bytes], T]) -> T:
         try:
-            if self._body.startswith(b"{"):
-                self._top = _members(self._body)
-            else:
-                self._list = _items(self._body)
+            return decode(self._body)
         except (msgspec.DecodeError, RecursionError):
             hint = "To save a file as it is, give `to` its name, and no `records` or `pages`."
             raise Error(
-                f"{shown} did not answer with one whole JSON document.", hint=hint
+                f"{self._shown} did not answer with one whole JSON document.", hint=hint
             ) from None
 
     def __len__(self) -> int:
@@ -40,10 +46,10 @@ class Page:
 
     def records(self, path: str) -> list[Any]:
         """Each is like bytes, and has no line break."""
-        if self._top is None and path:
-            raise Error(f"{self._shown} answers with a bare list.", hint="Remove `records`.")
         if self._top is None:
-            records = self._list
+            records = self._decoded(_items)
+            if path:
+                raise Error(f"{self._shown} answers with a bare list.", hint="Remove `records`.")
         elif (found := self._at(path)) is None or not _starts(found, b"[") or self._complaint:
             raise self._no_records(path)
         else:
@@ -106,13 +112,21 @@ class Page:
 
     def _at(self, path: str) -> Raw | None:
         """A key may have dots of its own, as @odata.nextLink has."""
-        members = self._top or {}
+        members = self._ending(path.partition(".")[0]) or self._top or {}
         while path not in members:
             key = next((key for key in members if path.startswith(f"{key}.")), None)
             if key is None or not _starts(members[key], b"{"):
                 return None
             members, path = _members(members[key]), path[len(key) + 1 :]
         return members[path]
+
+    def _ending(self, key: str) -> dict[str, Raw]:
+        """The members from this key on, if they are short. So a token that follows the records is
+        had before they are read. Only the outermost object ends where the document does."""
+        _, found, rest = self._body[-_ENDING_BYTES:].rpartition(f'"{key}"'.encode())
+        with suppress(msgspec.DecodeError, RecursionError):
+            return _members(b"{" + found + rest) if found else {}
+        return {}
 
 
 def _starts(raw: Raw, mark: bytes) -> bool:

@@ -19,6 +19,7 @@ from bqfeed.masking import keep_secret
 _FORM = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
 # Of a token's life, after which another is asked for.
 _SHARE_USED = 0.9
+_LARGEST_GRANT = 1 << 20
 
 
 class _Grant(msgspec.Struct):
@@ -86,5 +87,5 @@ class Tokens:
             web.reply(Request(url, "POST", body, _FORM)) as reply,
             suppress(msgspec.DecodeError),
         ):
-            return msgspec.json.decode(b"".join(reply.body()), type=_Grant, strict=False)
+            return msgspec.json.decode(reply.read(_LARGEST_GRANT), type=_Grant, strict=False)
         raise Error(f"{shown} gave no access token.", hint="Check the keys under `oauth`.")

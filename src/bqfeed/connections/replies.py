@@ -23,10 +23,18 @@ class Reply:
         self.status, self.headers = response.status, response.headers
 
     def body(self) -> Iterator[bytes]:
+        """In pieces, as they come."""
+        return iter(partial(self._unpacked().read1, _CHUNK), b"")
+
+    def read(self, most: int) -> bytes:
+        """The body, up to this many bytes."""
+        return self._unpacked().read(most)
+
+    def _unpacked(self) -> gzip.GzipFile | BaseHTTPResponse:
         """urllib3 would not notice a gzip that is cut short, so that is unpacked here."""
-        if self.headers.get("Content-Encoding", "").strip().lower() in ("gzip", "x-gzip"):
-            return iter(partial(gzip.GzipFile(fileobj=self._response).read, _CHUNK), b"")
-        return iter(partial(self._response.read1, _CHUNK, decode_content=True), b"")
+        is_gzip = self.headers.get("Content-Encoding", "").strip().lower() in ("gzip", "x-gzip")
+        self._response.decode_content = not is_gzip
+        return gzip.GzipFile(fileobj=self._response) if is_gzip else self._response
 
     def received(self) -> int:
         """Bytes so far, as they were sent."""

@@ -2,7 +2,6 @@
 
 import gzip
 import http.client
-import logging
 import re
 import ssl
 import threading
@@ -12,21 +11,19 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from http.cookiejar import CookieJar
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import urllib3
-from urllib3 import exceptions
+from urllib3 import HTTPHeaderDict, exceptions
 from urllib3.util import Url
 
 from bqfeed.connections.replies import Reply
-from bqfeed.connections.routes import basic_login, route_to
+from bqfeed.connections.routes import Route, basic_login
 from bqfeed.connections.urls import invalid, url_of
 from bqfeed.errors import Error, TransientError
 
 _MOST_REDIRECTS = 10
 _REDIRECTS_TO_GET, _REDIRECTS_AS_IT_WAS = {301, 302, 303}, {307, 308}
 _USUAL_HEADERS = {"User-Agent": "bqfeed", "Accept": "*/*", "Accept-Encoding": "gzip, deflate"}
-_LOGGERS = [logging.getLogger(f"urllib3.{name}") for name in ("connectionpool", "connection")]
 # 202 says that the file is being prepared.
 _TRANSIENT_STATUSES = {202, 408, 425, 429, 500, 502, 503, 504}
 _KEPT = "Whatever was fetched before is left as it was."
@@ -78,11 +75,11 @@ class Web:
         self._home, self._credentials, self.shown = home, credentials, shown
         self._timeout, self._pace = timeout, pace
         self._tls, self._jar = tls, CookieJar()
-        self._routes: dict[object, urllib3.PoolManager] = {}
+        self._routes: dict[object, Route] = {}
 
     def close(self) -> None:
         for route in list(self._routes.values()):
-            route.clear()
+            route.close()
 
     def is_home(self, url: Url) -> bool:
         return (url.host, url.port) == (self._home.host, self._home.port)
@@ -106,35 +103,21 @@ class Web:
             return reply.status
 
     def _send(self, request: Request) -> Reply:
-        url, headers = request.url._replace(auth=None), self._headers(request)
+        url, headers = request.url._replace(auth=None, fragment=None), self._headers(request)
         if (server := (url.scheme, url.netloc)) not in self._routes:
-            self._routes[server] = route_to(url, tls=self._tls)
-        asked = urllib.request.Request(url.url)
-        self._jar.add_cookie_header(asked)
-        if cookies := asked.get_header("Cookie"):
-            headers.setdefault("Cookie", cookies)
+            self._routes[server] = Route(url, self._tls, self._timeout)
         if self._pace:
             self._pace.wait()
         try:
-            with _unlogged():
-                response: Any = self._routes[server].urlopen(
-                    request.method,
-                    url.url,
-                    body=request.body,
-                    headers=headers,
-                    timeout=self._timeout,
-                    retries=False,
-                    redirect=False,
-                    preload_content=False,
-                    decode_content=False,
-                )
+            response = self._routes[server].send(request.method, url, headers, request.body)
         except ValueError:  # a header that cannot be sent, which it would quote
             raise invalid(self.shown) from None
-        self._jar.extract_cookies(response, asked)
+        if "Set-Cookie" in response.headers:
+            self._jar.extract_cookies(response, urllib.request.Request(url.url))
         return Reply(response, url)
 
-    def _headers(self, request: Request) -> urllib3.HTTPHeaderDict:
-        headers, login = urllib3.HTTPHeaderDict(_USUAL_HEADERS), request.url.auth
+    def _headers(self, request: Request) -> HTTPHeaderDict:
+        headers, login = HTTPHeaderDict(_USUAL_HEADERS), request.url.auth
         headers.update(request.headers)
         # Not only Authorization may hold a key.
         if self.is_home(request.url):
@@ -145,7 +128,14 @@ class Web:
             raise Error(f"{self.shown} asks for the request's body to be sent to {host}.")
         if login:
             headers["Authorization"] = basic_login(login)
+        if self._jar and (cookies := self._cookies_for(request.url)):
+            headers.setdefault("Cookie", cookies)
         return headers
+
+    def _cookies_for(self, url: Url) -> str | None:
+        asked = urllib.request.Request(url._replace(auth=None).url)
+        self._jar.add_cookie_header(asked)
+        return asked.get_header("Cookie")
 
     def _redirected(self, request: Request, reply: Reply) -> Request | None:
         if not reply.location or reply.status not in _REDIRECTS_TO_GET | _REDIRECTS_AS_IT_WAS:
@@ -201,19 +191,3 @@ def checked(headers: Mapping[str, str]) -> Mapping[str, str]:
         if not re.fullmatch(r"[\t -~]*", value):
             raise Error(f"The header {name} holds a line break or a character that is not ASCII.")
     return headers
-
-
-@contextmanager
-def _unlogged() -> Iterator[None]:
-    """urllib3 logs each address, for any program that listens."""
-
-    def never(_: logging.LogRecord) -> bool:
-        return False
-
-    for logger in _LOGGERS:
-        logger.addFilter(never)
-    try:
-        yield
-    finally:
-        for logger in _LOGGERS:
-            logger.removeFilter(never)

@@ -7,7 +7,7 @@ import json
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice, pairwise, repeat
 from pathlib import Path
 
 from bqfeed.columns.own import LINE
@@ -40,7 +40,7 @@ _QUICK_RECORD_BYTES = 1 << 20
 class JsonSource(Source):
     """Its first records propose a shape. The quick route fails at a record that has another."""
 
-    is_sparse = True
+    is_sparse = is_quicker_at_top = True
 
     def __init__(
         self, contents: Contents, options: Load, known: tuple[Field, ...], engine: Engine
@@ -111,8 +111,8 @@ class JsonSource(Source):
         lines = (line for line, _ in split_document(self.contents, self.options.records))
         return {line for line, following in pairwise(lines) if line == following}
 
-    def _chunks(self, engine: Engine) -> Generator[str]:
-        """Each stands after FROM, until the next is asked for."""
+    def _chunks(self, engine: Engine) -> Generator[tuple[str, bool]]:
+        """Each stands after FROM until the next is asked for, and says if more follow."""
         lines: list[int] = []
         texts: list[str] = []
         # The warehouse's own reader is given the first chunk's shape, and cannot be corrected.
@@ -121,19 +121,19 @@ class JsonSource(Source):
         for line, text in self.records():
             if not self.skips(line, text):
                 if size > most:
-                    yield from lent(engine, lines, {"json": texts}, size)
+                    yield from zip(lent(engine, lines, {"json": texts}, size), repeat(True))
                     lines, texts, size, most = [], [], 0, limits.CHUNK_CHARACTERS
                 lines.append(line)
                 texts.append(text)
                 size += len(text) + 60
-        self._is_partly_seen = False
-        yield from lent(engine, lines, {"json": texts}, size)
+        yield from zip(lent(engine, lines, {"json": texts}, size), repeat(False))
 
     def _settle(self, engine: Engine, *, is_head: bool) -> None:
         shape: Shape = {}
-        self._is_partly_seen, self._has_long_numbers, self._conforms = True, False, ""
+        self._has_long_numbers, self._conforms = False, ""
         with closing(self._chunks(engine)) as chunks:
-            for rows in islice(chunks, 1 if is_head else None):
+            for rows, has_more in islice(chunks, 1 if is_head else None):
+                self._is_partly_seen = has_more
                 known = f"CASE WHEN {self._conforms or 'FALSE'} THEN json_valid(json) END"
                 if engine.execute(f"SELECT 1 FROM {rows} WHERE {known} IS NOT TRUE LIMIT 1"):
                     shape = json_shapes.merge(shape, self._shape_of(engine, rows))
@@ -205,7 +205,7 @@ class JsonSource(Source):
         return column_names(keys, self.options.rename)
 
     def careful(self, engine: Engine) -> Iterator[str]:
-        return (self._columns(rows, LINE) for rows in self._chunks(engine))
+        return (self._columns(rows, LINE) for rows, _ in self._chunks(engine))
 
     def quick(self, paths: Sequence[Path], strict: Collection[int]) -> str:
         rows = f"""(

@@ -43,6 +43,8 @@ class Source(ABC):
     unit = "line"
     # Whether a column may be left out merely because none of the rows has a value for it.
     is_sparse = False
+    # Whether the careful route has its first rows sooner than the quick one.
+    is_quicker_at_top = False
 
     def __init__(self, contents: Contents, options: Load) -> None:
         self.contents = contents

@@ -22,7 +22,6 @@ Questions = Mapping[Path, Question]
 _SAMPLE_CELLS = 6000
 # For each row, in the distinct values.
 _VARIED_CHARACTERS = 12
-_VARIED_CELLS = 2000
 
 
 class Survey:
@@ -54,12 +53,16 @@ class Survey:
 
     def _sample(self, entry: Opened, questions: Questions) -> Evidence:
         if (key := (entry, *questions.items())) not in self._samples:
-            scan = Scan([entry], self._batch.warehouse, is_embedded=True)
+            scan = self._at_top(entry)
             with closing(scan.selects()) as selects:
                 rows = f"{next(selects)} LIMIT {max(_SAMPLE_CELLS // len(questions), 20)}"
                 found = self._ask(scan, questions, rows, is_brief=True)
             self._samples[key] = found.get(entry.number, {})
         return self._samples[key]
+
+    def _at_top(self, entry: Opened) -> Scan:
+        is_careful = entry.source.is_quicker_at_top
+        return Scan([entry], self._batch.warehouse, is_embedded=True, is_careful=is_careful)
 
     def varied(self, wanted: Iterable[Field]) -> set[str]:
         """The text columns whose values are long and seldom repeat, at the top of a large file."""
@@ -74,9 +77,10 @@ class Survey:
         }
         if not texts:
             return set()
-        scan = Scan([entry], self._batch.warehouse)
-        first = f"({next(scan.selects())}) LIMIT {max(_VARIED_CELLS // len(texts), 100)}"
-        rows = scan.run(f"SELECT {', '.join(texts.values())} FROM {first}")
+        scan = self._at_top(entry)
+        with closing(scan.selects()) as selects:
+            first = f"({next(selects)}) LIMIT {max(_SAMPLE_CELLS // len(texts), 100)}"
+            rows = scan.run(f"SELECT {', '.join(texts.values())} FROM {first}")
         return {
             name
             for name, values in zip(texts, zip(*rows, strict=True), strict=False)

@@ -34,7 +34,7 @@ def shortcuts(
     for name, convention in notations:
         if type == "FLOAT64" and name in ("point", "comma"):
             yield number_shortcut(dialect, text, convention)
-        elif type in ("DATE", "DATETIME"):
+        elif type in MOMENTS:
             yield from moment_shortcuts(dialect, text, type, name)
 
 

@@ -34,6 +34,8 @@ _ZONE = " ?(?:Z|UTC|GMT|[+-](?:0[0-9]|1[0-4])(?::?[0-5][0-9])?)"
 _HALF_DAY = f"{_MONTH}:[0-5][0-9](?::[0-5][0-9])?[ \u202f]?(?i:[ap]m)"
 _CLOCK = f"(?:,?[ T](?:{_MINUTES}(?:{_SECONDS})?(?:{_ZONE})?|{_HALF_DAY}))?"
 _ISO_DATE = f"{_YEAR}-[0-9]{{2}}-[0-9]{{2}}"
+_ISO_TIME = _ISO_DATE + r"[ T](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?"
+_ISO_ZONE = "(?:Z|[+-](?:0[0-9]|1[0-4])(?::[0-5][0-9])?)"
 # Every notation that is not a user's own or on request matches only what this does.
 MAY_BE_TYPED = f"[+-]?[.]?[0-9].*|{DASH_RUN}|(?i:true|false|nan|[+-]?inf.*)|{_MONTH_NAME}[. ].*"
 _TEMPLATES = {"dotted": "%d.%m.%Y", DAY_FIRST: "%d/%m/%Y", MONTH_FIRST: "%m/%d/%Y"}
@@ -94,14 +96,8 @@ def moment_notations() -> list[Notation]:
         return Notation(name, f"(?:{date}){_CLOCK}", MOMENTS, rewrites)
 
     same = "|".join(f"0?{n}[/-]0?{n}" for n in range(1, 13))
-    iso_time = r"[ T](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?"
     return [
-        Notation(
-            "ISO time",
-            f"{_ISO_DATE}{iso_time}(?:Z|[+-](?:0[0-9]|1[0-4])(?::[0-5][0-9])?)?",
-            MOMENTS,
-            {"": as_written},
-        ),
+        Notation("ISO time", f"{_ISO_TIME}{_ISO_ZONE}?", MOMENTS, {"": as_written}),
         moment(
             "year first",
             "|".join(f"{_YEAR}{s}{_MONTH}{s}{_DAY}" for s in ("-", "/", r"\.")),
@@ -193,7 +189,9 @@ def holds_moment(dialect: Dialect, plain: str, type: str, *, assumes_utc: bool =
 def moment_shortcuts(
     dialect: Dialect, text: str, type: str, name: str
 ) -> Iterator[tuple[str, str]]:
-    if template := _TEMPLATES.get(name):
+    if (name, type) == ("ISO time", "TIMESTAMP"):
+        yield dialect.matches(text, _ISO_TIME + _ISO_ZONE), dialect.safe_cast(text, type)
+    elif type in _TIMES and (template := _TEMPLATES.get(name)):
         date = f"[0-9]{{1,2}}[{template[2]}]" * 2 + _YEAR
         for clock, pattern in _TIMES[type]:
             parsed = dialect.parse_time(text, template + clock, "DATETIME")
