@@ -217,9 +217,9 @@ class JsonSource(Source):
         return self._columns(rows, "file_index")
 
     def _columns(self, rows: str, kept: str) -> str:
-        text = "CAST(json AS VARCHAR)"
+        text = "json"
         if self._has_long_numbers:
-            text = json_numbers.with_long_ones_quoted(text)
+            text = json_numbers.with_long_ones_quoted("CAST(json AS VARCHAR)")
         # DuckDB's structs cannot tell "id" from "ID", so such keys are taken one by one.
         together = json_shapes.distinct_keys(self._shape)
         values = [
