@@ -81,6 +81,25 @@ def test_a_long_number_is_kept_whole_and_text_like_it_is_left_alone(read):
     ]
 
 
+@pytest.mark.parametrize(
+    ("usual", "odd", "stored"),
+    [
+        ("7", "999999999999999999", 999999999999999999),
+        ("7", "9223372036854775807", 2**63 - 1),
+        ("7", "9223372036854775808", "9223372036854775808"),
+        ("7", "1.5", 1.5),
+        ("7", "true", "true"),
+        ("0.5", "-3", -3.0),
+        ("0.5", "2.5e-7", 2.5e-7),
+        ("0.5", "9007199254740993", Decimal(2**53 + 1)),
+    ],
+)
+def test_a_late_json_number_is_not_bent_to_the_type_of_those_before(read, usual, odd, stored):
+    lines = (f'{{"n": {n}, "all": [{{"n": {n}}}]}}\n' for n in [usual] * 3000 + [odd])
+    n, (inner,) = read("".join(lines), "a.jsonl")[-1]
+    assert [(type(each), each) for each in (n, inner["n"])] == [(type(stored), stored)] * 2
+
+
 def test_json_files_that_only_start_alike(site):
     site.loader()
     site.land("in/1.jsonl", '{"id": 1, "n": 1}\n')

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from bqfeed.columns.untyped import EMPTY, QUOTED, TEXT
 from bqfeed.embedded.dialect import DUCKDB
-from bqfeed.reading.json_numbers import SHORT, STRING
+from bqfeed.reading.json_numbers import EXACT, SHORT, STRING
 from bqfeed.reading.json_shapes import Shape, keys_of, step
 
 # With more, the patterns outgrow the engine's quick matcher.
@@ -22,6 +22,7 @@ def conforms(shape: Shape, *, has_long_numbers: bool) -> str:
     bare = f"{'[-+.0-9eE]+' if has_long_numbers else SHORT}|true|false"
     # No character is outside every class, so that an EMPTY member can only be null.
     leaves = {TEXT: bare, QUOTED: STRING, "STRING": f"{bare}|{STRING}", EMPTY: r"[^\s\S]"}
+    leaves |= EXACT
 
     def pattern(shape: Shape, in_order: bool) -> str:
         if isinstance(shape, list):

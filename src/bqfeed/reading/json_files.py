@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from itertools import islice, pairwise, repeat
@@ -130,7 +130,7 @@ class JsonSource(Source):
 
     def _settle(self, engine: Engine, *, is_head: bool) -> None:
         shape: Shape = {}
-        self._has_long_numbers, self._conforms = False, ""
+        self._has_long_numbers, self._has_great_numbers, self._conforms = False, False, ""
         with closing(self._chunks(engine)) as chunks:
             for rows, has_more in islice(chunks, 1 if is_head else None):
                 self._is_partly_seen = has_more
@@ -138,10 +138,11 @@ class JsonSource(Source):
                 if engine.execute(f"SELECT 1 FROM {rows} WHERE {known} IS NOT TRUE LIMIT 1"):
                     shape = json_shapes.merge(shape, self._shape_of(engine, rows))
                     json_shapes.check_size(shape, self)
-                    long = engine.execute(
-                        f"SELECT 1 FROM {rows} WHERE {json_numbers.HAS_LONG} LIMIT 1"
-                    )
-                    self._has_long_numbers |= bool(long)
+                    ((has_long, has_great),) = engine.execute(f"""
+                        SELECT bool_or({json_numbers.HAS_LONG}), bool_or({json_numbers.HAS_GREAT})
+                        FROM {rows}""")
+                    self._has_long_numbers |= bool(has_long)
+                    self._has_great_numbers |= bool(has_great)
                     self._conforms = conforms(shape, has_long_numbers=self._has_long_numbers)
         assert isinstance(shape, dict)
         names = self.names_of(list(shape))
@@ -206,6 +207,21 @@ class JsonSource(Source):
 
     def careful(self, engine: Engine) -> Iterator[str]:
         return (self._columns(rows, LINE) for rows, _ in self._chunks(engine))
+
+    def typed(self, types: Mapping[tuple[str, ...], str]) -> Source:
+        if self._check == "TRUE" or self._has_great_numbers or self.options.null_values:
+            return self
+        exact = ("INT64",) if self._has_long_numbers else json_numbers.EXACT
+        types = {path: type for path, type in types.items() if type in exact}
+        other = copy.copy(self)
+        other._shape = {
+            key: json_shapes.typed(shape, field, types)
+            for (key, shape), field in zip(self._shape.items(), self.fields, strict=True)
+        }
+        names = (field.name for field in self.fields)
+        other.fields = tuple(map(json_shapes.field_of, names, other._shape.values()))
+        other._conforms = conforms(other._shape, has_long_numbers=self._has_long_numbers)
+        return other if other._conforms else self
 
     def quick(self, paths: Sequence[Path], strict: Collection[int]) -> str:
         rows = f"""(
@@ -317,15 +333,11 @@ def _pointer(key: str) -> str:
 
 
 def _wanted(shape: Shape) -> str:
-    def as_text(shape: Shape) -> Shape:
+    def in_engine(shape: Shape) -> Shape:
         if isinstance(shape, dict):
-            return {key: as_text(member) for key, member in shape.items()}
-        return (
-            [as_text(shape[0])]
-            if isinstance(shape, list)
-            else "JSON"
-            if shape == "JSON"
-            else "VARCHAR"
-        )
+            return {key: in_engine(member) for key, member in shape.items()}
+        if isinstance(shape, list):
+            return [in_engine(shape[0])]
+        return DUCKDB.scalar_type(shape if shape in ("JSON", *json_numbers.EXACT) else "STRING")
 
-    return DUCKDB.text(json.dumps(as_text(shape)))
+    return DUCKDB.text(json.dumps(in_engine(shape)))

@@ -14,12 +14,13 @@ _LONG = (
     r"|-?[0-9]+\.[0-9]+0\b"
 )
 STRING = f'"{_INSIDE}"'
-SHORT = (
-    r"-?(?:[0-9]+|[0-9]{1,7}\.(?:0|[0-9]{0,6}[1-9])"
-    r"|[0-9]{1,7}(?:\.[0-9]{1,7})?[eE][+-]?[0-9]{1,2})"
-)
+_FRACTION = r"[0-9]{1,7}\.(?:0|[0-9]{0,6}[1-9])|[0-9]{1,7}(?:\.[0-9]{1,7})?[eE][+-]?[0-9]{1,2}"
+SHORT = f"-?(?:[0-9]+|{_FRACTION})"
+# Numbers that DuckDB's own reading, as these types, leaves as they are.
+EXACT = {"INT64": "0|-?[1-9][0-9]{0,17}", "FLOAT64": f"0|-?(?:[1-9][0-9]{{0,14}}|{_FRACTION})"}
 # Of the column `json`. It may be true of a number inside a string.
 HAS_LONG = f"regexp_matches(json, {DUCKDB.text(rf'[:,[][[:space:]]*(?:{_LONG})')})"
+HAS_GREAT = "regexp_matches(json, '[:,[][[:space:]]*-?[0-9]{16}')"
 
 
 def with_long_ones_quoted(record: str) -> str:

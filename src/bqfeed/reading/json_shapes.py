@@ -5,17 +5,19 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
+from bqfeed.columns.conversion import Path
 from bqfeed.columns.untyped import EMPTY, QUOTED, TEXT
 from bqfeed.embedded.engine import Engine
-from bqfeed.headers import column_names
+from bqfeed.headers import column_names, key_of
 from bqfeed.reading import limits
 from bqfeed.reading.source import Source
 from bqfeed.schema import Field, find
 
 # A leaf is TEXT (numbers and booleans), QUOTED, STRING (both), EMPTY, or JSON (no one shape).
+# In a shape that is `typed`, it may also be INT64 or FLOAT64.
 Shape: TypeAlias = "str | list[Shape] | dict[str, Shape]"
 TOO_DEEP = f"Records are nested more than {limits.NESTING} deep, which BigQuery cannot hold."
 _LEAVES = {"NULL": EMPTY, "VARCHAR": QUOTED}
@@ -93,6 +95,17 @@ def fitted(shape: Shape, known: Field | None) -> Shape:
         key: fitted(member, find(members, name))
         for (key, member), name in zip(shape.items(), column_names(shape), strict=True)
     } or EMPTY
+
+
+def typed(shape: Shape, field: Field, types: Mapping[Path, str], outer: Path = ()) -> Shape:
+    """With these types for its bare values. `field` has the names that their paths go by."""
+    if isinstance(shape, list):
+        return [typed(shape[0], field.element, types, outer)]
+    path = (*outer, key_of(field.name))
+    if isinstance(shape, dict):
+        members = zip(shape.items(), field.fields, strict=True)
+        return {key: typed(member, own, types, path) for (key, member), own in members}
+    return types.get(path, TEXT) if shape == TEXT else shape
 
 
 def distinct_keys(shape: dict[str, Shape]) -> list[str]:

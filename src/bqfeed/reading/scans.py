@@ -103,14 +103,19 @@ class Scan:
         return self._warehouse.select(select) if self._raw else self._engine.execute(select)
 
     def selects(
-        self, *, strict: Collection[int] = (), compact: Collection[str] = ()
+        self,
+        source: Source | None = None,
+        *,
+        strict: Collection[int] = (),
+        compact: Collection[str] = (),
     ) -> Generator[str]:
         """Queries for the fields, marks and FILE. Each holds until the next is asked for.
 
         The columns in `strict` are about to be read by patterns that take no untidy value, so
         they need not be tidied. The marks in `compact` may come as a type that is not text.
+        `source` stands in for the first file's own.
         """
-        source = self.entries[0].source
+        source = source or self.entries[0].source
         if self._raw:
             yield self._with_constants(source.from_direct(self.dialect, self._raw.sql))
         elif self._is_quick:

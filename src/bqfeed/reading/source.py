@@ -82,6 +82,11 @@ class Source(ABC):
         """
         raise NotImplementedError
 
+    def typed(self, types: Mapping[tuple[str, ...], str]) -> Source:
+        """One whose quick route gives some of these scalars in their types already, if that saves
+        time. Its query fails at a value that this might change."""
+        return self
+
     def direct(self) -> tuple[FileFormat, tuple[Field, ...]] | None:
         """How the warehouse would read the file, and into which fields, if it can."""
         return None

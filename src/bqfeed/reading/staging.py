@@ -145,8 +145,13 @@ class Stager:
 
         def selects(scan: Scan) -> Iterator[str]:
             first, dialect = scan.entries[0], scan.dialect
+            source, readings, strict = first.source, plan.readings[first], set[int]()
+            # At first, an unusual value may fail where it could have been read.
+            if first.route is Route.QUICK and not self._suspicions:
+                source = source.typed({path: each.kind.type for path, each in readings.items()})
+                strict = _strict_columns(first, plan)
             values = Converter(dialect, notations, complaint=COMPLAINT).columns(
-                first.fields, plan.staged, plan.readings[first]
+                (*source.fields, *first.constants), plan.staged, readings
             )
             for at, field in enumerate(plan.staged):
                 if key_of(field.name) in self._destination.hashed:
@@ -157,12 +162,10 @@ class Stager:
                 for value, f in zip(values, fields, strict=True)
             )
             self._in_hand = scan
-            # At first, a value with spaces around it may fail where it could have been read.
-            strict = () if self._suspicions else _strict_columns(first, plan)
             # Rows that may become the table as they are must have its types.
             marks = first.marks.keys() if ordered else {RANK}
             compact = marks if batch.options.is_keyed and embedded == [scan] else ()
-            for rows in scan.selects(strict=strict, compact=compact):
+            for rows in scan.selects(source, strict=strict, compact=compact):
                 yield f"SELECT {columns} FROM ({rows}) AS raw_rows"
             self._bytes_done += scan.size
 
