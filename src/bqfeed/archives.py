@@ -27,9 +27,9 @@ class Archive(NamedTuple):
     def of(cls, step: Step) -> "Archive | None":
         if not (isinstance(step.options, Load) and step.options.archive and step.files):
             return None
-        landing = step.files.prefix[: step.files.prefix.rfind("/") + 1]
-        files = step.files if step.files.is_matchable else step.files.loosened()
-        return cls(files, landing, step.options.archive.rstrip("/") + "/")
+        return cls(
+            step.files.for_matching(), step.files.folder, step.options.archive.rstrip("/") + "/"
+        )
 
     def place(self, path: str) -> str:
         return self.folder + path.removeprefix(self.landing)
@@ -51,8 +51,7 @@ class Archive(NamedTuple):
 
 
 def _archives(config: Config) -> list[Archive]:
-    steps = (step for feed in config.feeds.values() for step in feed.steps)
-    return [archive for step in steps if (archive := Archive.of(step))]
+    return [archive for step in config.steps if (archive := Archive.of(step))]
 
 
 def as_landed(config: Config, place: str) -> str:

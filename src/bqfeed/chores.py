@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from bqfeed.archives import Archive
 from bqfeed.errors import Conflict
+from bqfeed.ledger.items import memory_item
 from bqfeed.ledger.scope import Scope
 from bqfeed.notes import Note
 from bqfeed.pending.scene import Plan, Scene
 from bqfeed.spec.resolved import Feed
 from bqfeed.writing.expiry import expired_rows, first_kept
-from bqfeed.writing.memory import memory_item
 from bqfeed.writing.opening import opened, tables_of
 from bqfeed.writing.write import editing
 

@@ -7,13 +7,14 @@ from graphlib import CycleError, TopologicalSorter
 
 from bqfeed.digest import fingerprint
 from bqfeed.errors import QueryError
+from bqfeed.ledger.items import FUNCTIONS
 from bqfeed.ledger.records import Installed, Record
 from bqfeed.ledger.scope import Scope
 from bqfeed.run import Run
 from bqfeed.sqltext import routines
 from bqfeed.sqltext.words import statements_of, words_of
 
-_TARGET, _ITEM = "functions", "functions:installed"
+_TARGET = "functions"
 _LINE = re.compile(r"line (\d+)(, column \d+)?")
 
 
@@ -30,7 +31,7 @@ def install_functions(run: Run, *, again: bool = False) -> None:
         except QueryError as error:
             error.location = ", ".join(filter(None, (path, error.location)))
             raise
-    run.ledger.add([Record(_TARGET, _ITEM, Installed(digest=_digest(run)))])
+    run.ledger.add([Record(_TARGET, FUNCTIONS, Installed(digest=_digest(run)))])
 
 
 def _digest(run: Run) -> str:
@@ -40,8 +41,8 @@ def _digest(run: Run) -> str:
 
 
 def _are_installed(run: Run) -> bool:
-    run.ledger.recall(Scope([_ITEM]))
-    record = run.ledger.latest(Installed, _TARGET, _ITEM)
+    run.ledger.recall(Scope([FUNCTIONS]))
+    record = run.ledger.latest(Installed, _TARGET, FUNCTIONS)
     return record is not None and record.facts.digest == _digest(run)
 
 

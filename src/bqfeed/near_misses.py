@@ -19,20 +19,19 @@ _DATA_ENDING = r"(\.(csv|tsv|txt|json|jsonl|ndjson|parquet|avro|xlsx?|gz|zip))+"
 
 
 def near_misses(run: Run, feed: Feed) -> list[Problem]:
-    patterns = {str(p): p for p in (*feed.files, *(step.files for step in feed.steps)) if p}
     fetched = {str(step.path) for step in feed.steps if step.path}
-    own = (p for text, p in patterns.items() if p.is_matchable and text not in fetched)
+    own = (p for text, p in feed.file_patterns.items() if p.is_matchable and text not in fetched)
     return list(islice((miss for pattern in own for miss in _misses(run, pattern)), _MOST_TOLD))
 
 
 def _misses(run: Run, pattern: Pattern) -> Iterator[Problem]:
     feeds = run.config.feeds.values()
     known = [
-        each if each.is_matchable else each.loosened()
+        each.for_matching()
         for feed in feeds
         for each in (*feed.files, *(p for step in feed.steps for p in (step.files, step.path) if p))
     ]
-    folder, alike = pattern.prefix[: pattern.prefix.rfind("/") + 1], _alike(pattern)
+    folder, alike = pattern.folder, _alike(pattern)
     for blob in run.store.list(folder, deep=pattern.is_deep):
         path = blob.path
         if match_path(pattern, path) is None and alike.fullmatch(path) and not is_passed_over(path):

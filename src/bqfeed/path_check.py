@@ -28,9 +28,8 @@ def check_path(config: Config, path: str) -> PathCheck:
         path = (config.folder / path).resolve().relative_to(config.folder).as_posix()
     takers, misses = [], {}
     for feed in config.feeds.values():
-        patterns = {str(p): p for p in (*feed.files, *(step.files for step in feed.steps)) if p}
-        for text, pattern in patterns.items():
-            pattern = pattern if pattern.is_matchable else pattern.loosened()
+        for text, pattern in feed.file_patterns.items():
+            pattern = pattern.for_matching()
             if (values := match_path(pattern, path)) is None:
                 reason = f"{feed.name} takes {text}: {why_not(pattern, path)}"
                 misses[reason] = SequenceMatcher(None, text, path).ratio()

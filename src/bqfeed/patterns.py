@@ -83,6 +83,15 @@ class Pattern:
         return self.parts[0] if self.parts and isinstance(self.parts[0], str) else ""
 
     @property
+    def folder(self) -> str:
+        """The deepest that all matching paths are in, with its slash; or "" for the top."""
+        return self.prefix[: self.prefix.rfind("/") + 1]
+
+    @property
+    def has_wildcard(self) -> bool:
+        return any(isinstance(part, Wildcard) for part in self.parts)
+
+    @property
     def is_deep(self) -> bool:
         """Whether a matching path can have a slash after the prefix."""
         rest = str(self)[len(self.prefix) :]
@@ -139,6 +148,9 @@ class Pattern:
             Wildcard("**" if "/" in p.format else "*") if isinstance(p, Variable) else p
             for p in self.parts
         )
+
+    def for_matching(self) -> "Pattern":
+        return self if self.is_matchable else self.loosened()
 
     @property
     def is_matchable(self) -> bool:

@@ -68,8 +68,7 @@ class Project:
     def working(self, config: Config | None = None, seconds: float = math.inf) -> Iterator[Run]:
         """A run, for the parts of bqfeed that are built on Project. It is not for users."""
         config, now = config or self.config, self._clock()
-        steps = (step for feed in config.feeds.values() for step in feed.steps)
-        Secrets(config.folder).learn(name for step in steps for name in secret_names(step))
+        Secrets(config.folder).learn(name for step in config.steps for name in secret_names(step))
         with reporting_system_errors(), self.warehouse.session():
             yield Run(config, self.store, self.warehouse, self.observer, now, seconds)
 
@@ -134,8 +133,7 @@ class Project:
         """Run a feed for its slots, tables or files of these days. What is done stays done."""
         found = self.config.feeds[self._feeds([feed])[0]]
         _check_days(first, last)
-        variables = (v for pattern in (*found.files, *found.tables) for v in pattern.variables)
-        is_dated = bool(found.each) or any(variable.format for variable in variables)
+        is_dated = found.each or found.dates
         if not (is_dated if found.is_watching else found.uses_time):
             hint = (
                 "Use run_date or run_time in a url, `from` or SQL, or a date such as {day:%Y%m%d}"

@@ -29,7 +29,7 @@ def made_up(feed: Feed, now: dt.datetime) -> dict[str, Value]:
     if not feed.is_watching:
         return dict(zip(SLOT_VARIABLES, (now.date(), now), strict=True))
     values: dict[str, Value] = {}
-    for variable in (v for pattern in (*feed.files, *feed.tables) for v in pattern.variables):
+    for variable in feed.matched:
         moment = now.replace(tzinfo=None) if "%H" in variable.format else now.date()
         values[variable.name] = moment if variable.format else "0"
     return values
@@ -37,7 +37,7 @@ def made_up(feed: Feed, now: dt.datetime) -> dict[str, Value]:
 
 def try_connections(config: Config) -> Iterator[Reach]:
     """Each for every fetch from it, or else once."""
-    steps = [step for feed in config.feeds.values() for step in feed.steps if step.fetches]
+    steps = [step for step in config.steps if step.fetches]
     for link in config.links.values():
         own: list[Step | None] = [step for step in steps if step.link == link]
         for step in own or [None]:

@@ -70,7 +70,7 @@ class Runner(Planner):
         super().upgrade()
         if ledger.table.has_format_1:
             ledger.flush()
-            for step in (step for feed in self.run.config.feeds.values() for step in feed.steps):
+            for step in self.run.config.steps:
                 if self.scene.roles[step].mode.is_keyed:
                     upgrade_sides(self.run, step)
             ledger.table.mark_upgraded()

@@ -1,13 +1,11 @@
 """`sample`: some rows of another environment's table, in a table of the same name and types."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-import pyarrow as pa
 from msgspec.structs import replace
 
 from bqfeed.arrow import arrow_schema
 from bqfeed.dialect import Dialect
-from bqfeed.errors import Error
 from bqfeed.ports import Rows
 from bqfeed.run import Run
 from bqfeed.schema import Table, TableName, carried
@@ -34,28 +32,18 @@ def sample(source: Run, run: Run, text: str, count: int, confirm: Callable[[str]
 
 def _store(run: Run, name: TableName, like: Table, rows: Rows) -> int:
     """In place of any table of that name. Returns how many rows there were."""
-    warehouse, failures = run.warehouse, list[Error]()
+    warehouse = run.warehouse
     engine, sent = warehouse.engine(), list(map(carried, like.fields))
     dialect, schema = engine.dialect, arrow_schema(sent)
     typed = ", ".join(
         f"CAST({dialect.name(f.name)} AS {dialect.type(f)}) AS {dialect.name(f.name)}" for f in sent
     )
     columns = dialect.reshaped(sent, like.fields)
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        try:
-            yield from (batch.cast(schema) for batch in rows.batches)
-        except Error as error:  # the engine would pass on only its text
-            failures.append(error)
-
-    with engine.view(
-        "_bqfeed_sample", pa.RecordBatchReader.from_batches(schema, batches())
-    ) as view:
+    batches = (batch.cast(schema) for batch in rows.batches)
+    with engine.streamed("_bqfeed_sample", schema, batches) as view:
         staged = warehouse.stage(
             [f"SELECT {columns} FROM (SELECT {typed} FROM {view})"], like.fields
         )
-    if failures:
-        raise failures[0]
     with warehouse.transaction() as transaction:
         if warehouse.table(name):
             transaction.drop(name)

@@ -36,8 +36,7 @@ class TableFacts(Struct, kw_only=True):
 
 def all_tables(run: Run) -> list[TableFacts]:
     """Those of the default dataset, and of the others that steps write."""
-    steps = (step for feed in run.config.feeds.values() for step in feed.steps)
-    starts = [run.table_start(table) for step in steps for table in step.tables]
+    starts = [run.table_start(table) for step in run.config.steps for table in step.tables]
     starts.append(run.warehouse.locate(TableName(run.config.dataset, "")))
     datasets = sorted({TableName(start.dataset, "", start.project) for start in starts}, key=str)
     tables = (table for dataset in datasets for table in run.warehouse.tables(dataset))

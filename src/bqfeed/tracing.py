@@ -45,7 +45,7 @@ def trace(run: Run, path: str) -> Trace:
         (step, values)
         for step in steps
         if step.files
-        and (pattern := step.files if step.files.is_matchable else step.files.loosened())
+        and (pattern := step.files.for_matching())
         and (values := pattern.match(path)) is not None
     ]
     blob = run.store.stat(path) if records else None

@@ -1,5 +1,6 @@
 """The command line: results on stdout, all else on stderr, and the three exit statuses."""
 
+import io
 import json
 import os
 import pty
@@ -224,3 +225,9 @@ def test_a_start_imports_no_more_than_it_needs(local, code, modules):
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, local.folder], text=True)
     assert not modules & set(loaded.split())
+
+
+def test_sql_on_standard_input_is_not_garbled(local, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("SELECT 'é'".encode("cp1252"))))
+    said = local.cli("query")
+    assert (said.status, said.out) == (2, "") and "not UTF-8" in said.err

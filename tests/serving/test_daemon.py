@@ -172,6 +172,17 @@ def test_edits_are_followed_and_a_bad_one_changes_nothing(local):
         assert daemon.fault is None
 
 
+def test_an_edit_of_a_python_steps_module_makes_its_table_anew(local):
+    local.write("own.py", "def rows(batch):\n    return [{'n': 1}]\n")
+    local.loader(then=[{"python": {"call": "own:rows", "from": "t", "table": "u"}}])
+    local.land("in/a.csv", "id\n1\n")
+    with serving(local) as daemon:
+        until(lambda: daemon.heard.done("python"))
+        local.write("own.py", "def rows(batch):\n    return [{'n': 22}]\n")
+        until(lambda: len(daemon.heard.done("python")) == 2)
+    assert local.rows("SELECT n FROM u") == [(22,)]
+
+
 def test_an_edit_made_while_the_last_one_is_read_is_followed_too(local, monkeypatch):
     def read_and_then_edit(daemon, project):
         monkeypatch.setattr(Daemon, "_read", read)

@@ -206,7 +206,10 @@ def query(options: Namespace) -> int:
         hint = "Give it as an argument, with --file, or on standard input."
         raise ConfigError("There is no SQL to run.", hint=hint)
     else:
-        sql = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+        try:
+            sql = sys.stdin.buffer.read().decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise ConfigError("The SQL is not UTF-8 text.", hint="Save it as UTF-8.") from None
     stream = open_project(options, needs_feeds=False).stream(sql, **parameters(options))
     with stream as rows, reporting_system_errors("standard output"):
         print_rows(rows, "json" if options.json else options.format)

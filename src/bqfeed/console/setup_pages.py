@@ -114,7 +114,7 @@ def answer(id: str) -> ResponseReturnValue:
 def deliver(name: str) -> ResponseReturnValue:
     view, (own, file) = current_view(), _uploaded()
     patterns = view.feed(name).files
-    paths = ((p, p.prefix[: p.prefix.rfind("/") + 1] + own) for p in patterns)
+    paths = ((p, p.folder + own) for p in patterns)
     path = next((path for p, path in paths if match_path(p, path) is not None), None)
     if path is None:
         raise ConfigError(

@@ -163,9 +163,7 @@ class View:
     def mistakes(self) -> list[Problem]:
         """In SQL that has not failed yet. They are looked for after an edit, and until mended."""
         config = self.config
-        if not any(
-            step.sql or step.source_table for f in config.feeds.values() for step in f.steps
-        ):
+        if not any(step.sql or step.source_table for step in config.steps):
             return []
         if not self._checked or self._checked[0] is not config or self._checked[1]:
             check = partial(self.project.check, connections=False)

@@ -15,7 +15,7 @@ from bqfeed.spec import FILE, read_config
 from bqfeed.spec.editing import Text, add_entry
 from bqfeed.spec.models import Fetch, Python
 from bqfeed.spec.resolve import read_text
-from bqfeed.spec.resolved import Config, Step
+from bqfeed.spec.resolved import Config
 from bqfeed.spec.secrets import Secrets, link_secrets, secret_names
 
 # What a run would take for the project's own definition, or its code.
@@ -97,17 +97,13 @@ def _refusal(what: str) -> ConfigError:
     return ConfigError(f"The console cannot {what}.", hint=f"That takes an edit of {FILE} by hand.")
 
 
-def _steps(config: Config) -> list[Step]:
-    return [step for feed in config.feeds.values() for step in feed.steps]
-
-
 def _calls(config: Config) -> set[object]:
-    options = (step.options for step in _steps(config))
+    options = (step.options for step in config.steps)
     return {(each.call, each.secrets) for each in options if isinstance(each, Python)}
 
 
 def _written(config: Config) -> set[str]:
-    return {str(step.path) for step in _steps(config) if step.path}
+    return {str(step.path) for step in config.steps if step.path}
 
 
 def _uses(config: Config) -> set[tuple[str, object]]:
@@ -115,7 +111,7 @@ def _uses(config: Config) -> set[tuple[str, object]]:
     uses: set[tuple[str, object]] = {
         (name, repr(link.options)) for link in config.links.values() for name in link_secrets(link)
     }
-    for step in _steps(config):
+    for step in config.steps:
         if step.link and isinstance(options := step.options, Fetch):
             own = {*secret_names(step)} - {*link_secrets(step.link)}
             # An address may name a secret of its connection, too.

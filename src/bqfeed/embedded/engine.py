@@ -14,7 +14,7 @@ from bqfeed.embedded import instances
 from bqfeed.embedded.dialect import DATABASE, DUCKDB
 from bqfeed.embedded.failures import gist_of, reporting_errors
 from bqfeed.embedded.types import field_of
-from bqfeed.errors import QueryError
+from bqfeed.errors import Error, QueryError
 from bqfeed.ports import Rows
 from bqfeed.schema import Field, carried
 
@@ -198,6 +198,27 @@ class Engine:
             # After a failure DuckDB takes no more statements until the transaction has ended.
             with suppress(duckdb.Error):
                 self.connection.unregister(name)
+
+    @contextmanager
+    def streamed(
+        self, name: str, schema: pa.Schema, batches: Iterator[pa.RecordBatch]
+    ) -> Iterator[str]:
+        """A view that can be read once. What the batches raise is raised when the block ends,
+        since the engine would pass on only its text."""
+        import pyarrow as pa
+
+        failures: list[Error] = []
+
+        def until_failure() -> Iterator[pa.RecordBatch]:
+            try:
+                yield from batches
+            except Error as error:
+                failures.append(error)
+
+        with self.view(name, pa.RecordBatchReader.from_batches(schema, until_failure())) as view:
+            yield view
+        if failures:
+            raise failures[0]
 
     def add_function(
         self, name: str, function: Callable[..., pa.Array], parameters: Sequence[str], result: str

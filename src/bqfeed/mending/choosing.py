@@ -142,7 +142,7 @@ def _check_files_are_there(
 ) -> None:
     """Of a feed, only the files that an earlier definition loaded are needed."""
     run = scene.run
-    for step in (step for feed in run.config.feeds.values() for step in feed.steps):
+    for step in run.config.steps:
         if not (what and step.files and step.table) or scene.roles[step].sources:
             continue
         plan = FilePlan(scene, step, [], is_whole=False, is_wanted=False)

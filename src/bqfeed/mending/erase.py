@@ -13,6 +13,7 @@ from bqfeed.columns.own import RANK, ROWS, SOURCE_FILE
 from bqfeed.errors import ConfigError
 from bqfeed.functions import install_functions
 from bqfeed.headers import key_of
+from bqfeed.ledger.items import memory_item
 from bqfeed.ledger.records import Answer, Memory
 from bqfeed.ledger.scope import Scope
 from bqfeed.mending.aftermath import follow, run_for_stray, upgrade
@@ -30,7 +31,7 @@ from bqfeed.steps.load.rejects import rejects_of
 from bqfeed.tables import existing_table
 from bqfeed.writing import erased
 from bqfeed.writing.edits import Edits
-from bqfeed.writing.memory import memory_item, remember
+from bqfeed.writing.memory import remember
 from bqfeed.writing.opening import opened
 from bqfeed.writing.write import editing
 

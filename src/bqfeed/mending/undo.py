@@ -7,6 +7,7 @@ from typing import NamedTuple
 from bqfeed.check import price
 from bqfeed.columns.own import SOURCE_FILE
 from bqfeed.errors import ConfigError, Error
+from bqfeed.ledger.items import ROSTER, memory_item
 from bqfeed.ledger.records import LoadedFile
 from bqfeed.ledger.scope import Scope
 from bqfeed.mending.aftermath import follow, run_for_stray, upgrade
@@ -14,7 +15,6 @@ from bqfeed.mending.choosing import path_pattern
 from bqfeed.mending.consequences import built_on
 from bqfeed.patterns import Values
 from bqfeed.pending.files import FilePlan
-from bqfeed.pending.roster import ROSTER
 from bqfeed.pending.scene import Scene
 from bqfeed.report import Report, StepResult
 from bqfeed.run import Request, Run
@@ -22,7 +22,7 @@ from bqfeed.schema import TableName, find
 from bqfeed.spec.resolved import Step
 from bqfeed.steps.load.helpers import Irrecoverable
 from bqfeed.steps.load.undoing import TableUndo
-from bqfeed.writing.memory import memory_item, memory_of
+from bqfeed.writing.memory import memory_of
 from bqfeed.writing.modes import Mode
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from bqfeed.ledger.records import LoadedFile, Record
 from bqfeed.names import match_path, matching_files
-from bqfeed.patterns import Pattern, Value, Values, Wildcard
+from bqfeed.patterns import Pattern, Value, Values
 from bqfeed.pending.causes import FILE_VARIABLE, Cause
 from bqfeed.pending.scene import Scene
 from bqfeed.pending.work import Verdict
@@ -65,7 +65,7 @@ class Finder:
             return {}
         columns = getattr(step.options, "path_columns", ())
         later = {name for other in self._feed.steps if other is not step for name in other.uses}
-        is_one_file = not any(isinstance(part, Wildcard) for part in pattern.parts)
+        is_one_file = not pattern.has_wildcard
         return {
             v.name: v.name in columns or is_one_file
             for v in pattern.variables

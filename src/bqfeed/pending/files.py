@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from bqfeed.errors import DataError, Error
+from bqfeed.ledger.items import head_item, memory_item
 from bqfeed.ledger.records import Answer, Facts, LoadedFile, Record
 from bqfeed.ledger.scope import Scope
 from bqfeed.patterns import Values
@@ -18,8 +19,6 @@ from bqfeed.ranks import rank
 from bqfeed.report import Problem
 from bqfeed.schema import TableName
 from bqfeed.spec.resolved import Step
-from bqfeed.writing.memory import memory_item
-from bqfeed.writing.watches import head_item
 
 # For more causes than this, the records of all the step's files and tables are read.
 _MOST_CAUSES = 20
@@ -103,9 +102,10 @@ class FilePlan(Plan):
         is_resting = not self._is_wanted and all(
             cause.is_past and not self.finder.turn(cause.values) for cause in self.causes
         )
+        has_greatest = is_whole and not self.role.takes_turns
         for name, files in groups.items():
             share = self.shares[name] = Share(self, name, tables.get(name), files)
-            is_latest = name == latest and (self._table.is_literal or self._has_greatest(is_whole))
+            is_latest = name == latest and (self._table.is_literal or has_greatest)
             share.judge(Terms(is_latest, self._is_wanted, _NEXT_SLOT if is_resting else None))
             self.entries += share.entries.values()
 
@@ -121,9 +121,6 @@ class FilePlan(Plan):
         if record and record.outcome == "held":
             entry.trouble, entry.run = "held", record.run
         return entry
-
-    def _has_greatest(self, is_whole: bool) -> bool:
-        return is_whole and not self.role.takes_turns
 
     def _share_for(self, values: Values) -> Share | None:
         try:

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from bqfeed.errors import Error
+from bqfeed.ledger.items import bookmark_item, head_item, holding_item, memory_item, sent_item
 from bqfeed.ledger.records import TROUBLED, Answer, Facts, Head, Holding, Part, Record, is_valid
 from bqfeed.ledger.scope import Scope
 from bqfeed.names import fill_path
@@ -20,8 +21,7 @@ from bqfeed.ranks import rank
 from bqfeed.run import Run
 from bqfeed.schema import Table, TableName
 from bqfeed.spec.resolved import Step
-from bqfeed.writing.memory import memory_item, memory_of
-from bqfeed.writing.watches import head_item
+from bqfeed.writing.memory import memory_of
 
 
 def destination_of(run: Run, step: Step, values: Values) -> str | TableName:
@@ -31,18 +31,6 @@ def destination_of(run: Run, step: Step, values: Values) -> str | TableName:
     if step.address:
         return str(step.address.bind(values))
     return fill_path(step.path, values) if step.path else ""
-
-
-def bookmark_item(output: str) -> str:
-    return f"bookmark:{output}"
-
-
-def sent_item(output: str) -> str:
-    return f"sent:{output}"
-
-
-def holding_item(output: str) -> str:
-    return f"latest:{output}"
 
 
 def parts_scope(scene: Scene, step: Step, causes: Iterable[Cause]) -> Scope:

@@ -12,13 +12,13 @@ from functools import partial
 from msgspec.structs import replace
 
 from bqfeed.errors import Error, reporting_system_errors
+from bqfeed.ledger.items import FUNCTIONS, ROSTER
 from bqfeed.ledger.scope import Scope
 from bqfeed.patterns import Values
 from bqfeed.pending.causes import Cause, Sight
 from bqfeed.pending.files import FilePlan, files_scope
 from bqfeed.pending.parts import PartPlan, parts_scope
 from bqfeed.pending.recalled import all_parts, deleted_files, recalled_parts
-from bqfeed.pending.roster import ROSTER
 from bqfeed.pending.scene import Entry, Plan, Scene
 from bqfeed.pending.slots import Slots
 from bqfeed.pending.watching import Hints, Watcher
@@ -137,7 +137,7 @@ class Planner:
         self.run.ledger.expect(scope, self._fences(feed))
 
     def _scope(self, feed: Feed, causes: Sequence[Cause]) -> Scope:
-        scope = Scope([ROSTER, *(["functions:installed"] if self.run.config.functions else [])])
+        scope = Scope([ROSTER, *([FUNCTIONS] if self.run.config.functions else [])])
         for step in feed.steps:
             scope.add((files_scope if step.files else parts_scope)(self.scene, step, causes))
         return scope

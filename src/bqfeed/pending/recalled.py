@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from bqfeed.ledger.items import holding_item, memory_item
 from bqfeed.ledger.records import LoadedFile, Part
 from bqfeed.ledger.scope import Scope
 from bqfeed.pending.causes import FILE_VARIABLE, Cause, Sight
@@ -21,7 +22,7 @@ def all_parts(scene: Scene, steps: Iterable[Step]) -> Scope:
         scope.prefixes.update(prefix for _, _, prefix in watches_of(scene, step))
         if step.destination and step.destination.names:
             start = scene.run.table_start(step.table) if step.table else step.destination.prefix
-            scope.prefixes.update((f"latest:{start}", f"memory:{start}"))
+            scope.prefixes.update((holding_item(start), memory_item(start)))
     return scope
 
 

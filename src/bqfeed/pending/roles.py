@@ -133,7 +133,8 @@ class Roles:
         elif role.can_take_back and feed.is_watching:
             # Rows that have left a work table, or another program's table, are not thereby wrong.
             is_lasting = bool(writers) and all(w and all(map(_lasts, w)) for w in writers)
-            is_dated = any(name in _dates_of(feed) for name in role.uses)
+            # What comes again for a time, or for a row's value, is a correction.
+            is_dated = any(name in feed.dates or name in feed.each for name in role.uses)
             is_log = not role.uses and (mode.accumulates or mode.keeps_log)
             role.takes_back = is_dated or (is_lasting and not is_log)
         elif role.can_take_back:
@@ -238,9 +239,3 @@ def _names_in_destination(step: Step) -> set[str]:
 
 def _lasts(writer: Step) -> bool:
     return bool(writer.table) and not mode_of(writer.options).overwrites
-
-
-def _dates_of(feed: Feed) -> set[str]:
-    """The variables whose value is a time, or a row's: what comes again for one is a correction."""
-    patterns = (*feed.files, *feed.tables)
-    return {*feed.each, *(v.name for pattern in patterns for v in pattern.variables if v.format)}

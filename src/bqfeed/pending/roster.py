@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bqfeed.errors import ConfigError
+from bqfeed.ledger.items import ROSTER
 from bqfeed.ledger.records import Member, Record
 from bqfeed.ledger.scope import Scope
 from bqfeed.patterns import Pattern
@@ -16,7 +17,6 @@ from bqfeed.run import Run
 from bqfeed.spec.definitions import bearing_options
 from bqfeed.spec.resolved import Step
 
-ROSTER = "step:"
 _SCRIPT = "script"
 # Among the steps with one output, from the surest sign that two are the same to the weakest.
 _LIKENESSES: list[Callable[[Member], Hashable]] = [

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from bqfeed.ledger.items import head_item
 from bqfeed.ledger.records import Facts, Head, Record, Tried
 from bqfeed.notes import Digest
 from bqfeed.patterns import Values
@@ -20,7 +21,6 @@ from bqfeed.ports import Blob
 from bqfeed.report import Problem
 from bqfeed.run import Request, Run
 from bqfeed.spec.resolved import Step
-from bqfeed.writing.watches import head_item
 
 
 class Entry(Struct):

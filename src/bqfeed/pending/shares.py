@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Conflict
+from bqfeed.ledger.items import head_item, memory_item
 from bqfeed.ledger.records import LEFT_OUT, TROUBLED, Facts, LoadedFile, Memory, Record, is_valid
 from bqfeed.ledger.scope import Scope
 from bqfeed.pending.arrivals import Arrival
@@ -17,8 +18,7 @@ from bqfeed.pending.scene import Entry, Plan
 from bqfeed.pending.work import Past, Setting, Verdict, Work
 from bqfeed.ranks import rank
 from bqfeed.schema import Table, TableName
-from bqfeed.writing.memory import memory_item, memory_of, remember
-from bqfeed.writing.watches import head_item
+from bqfeed.writing.memory import memory_of, remember
 
 _STILL_OPEN = Verdict("waiting", "A program still has it open for writing.")
 

@@ -11,13 +11,13 @@ from itertools import chain, islice
 from typing import Any
 
 from bqfeed.archives import Archive
+from bqfeed.ledger.items import memory_item
 from bqfeed.ledger.records import SETTLED
 from bqfeed.ledger.scope import Scope
 from bqfeed.pending.scene import Scene
 from bqfeed.ports import Blob
 from bqfeed.schema import MANAGED
 from bqfeed.spec.resolved import Feed, Step
-from bqfeed.writing.memory import memory_item
 
 
 def many_files(scene: Scene) -> int:

@@ -103,9 +103,8 @@ def _records(
 def _label(run: Run, feed: Feed, role: Role, writer: str, answer: Record[Answer]) -> str:
     values = answer.facts.values
     if role.mode.side and values and not role.mode.keeps_log:
-        dates = {v.name for p in (*feed.files, *feed.tables) for v in p.variables if v.format}
-        is_time = dates.__contains__ if feed.is_watching else lambda _: True
-        return rank({n: parse_time(text) if is_time(n) else text for n, text in values.items()})
+        dates = feed.dates if feed.is_watching else values.keys()
+        return rank({n: parse_time(text) if n in dates else text for n, text in values.items()})
     trigger = feed.trigger_text if feed.is_watching else ""
     slots = [answer.item] if not (values or feed.is_watching) else []
     item = f"values:{fingerprint(answer.facts.destination, trigger, values, slots)}"

@@ -36,7 +36,7 @@ class Watcher:
 
     @property
     def _parsers(self) -> Parsers:
-        variables = (v for p in (*self._feed.files, *self._feed.tables) for v in p.variables)
+        variables = self._feed.matched
         return {FILE_VARIABLE: str} | {v.name: parse_time if v.format else str for v in variables}
 
     def scope(self) -> Scope:

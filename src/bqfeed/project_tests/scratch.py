@@ -51,7 +51,7 @@ class Scratch:
 
     def prepare(self) -> None:
         config = self.project.config
-        queries = (step.sql for feed in config.feeds.values() for step in feed.steps)
+        queries = (step.sql for step in config.steps)
         for sql in (*config.functions.values(), *queries):
             with_libraries(sql, self._bring_library)
         if self.case.script.strip():

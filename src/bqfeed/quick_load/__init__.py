@@ -104,7 +104,7 @@ def _with_feed(
 
 def _check_against_feeds(load: Step, config: Config) -> None:
     """A table that a feed keeps by key, or by partition, is not written in another way."""
-    for step in (step for feed in config.feeds.values() for step in feed.steps):
+    for step in config.steps:
         options = step.options
         is_kept = isinstance(options, Writes) and options.write_mode not in ("append", "replace")
         if is_kept and step.table and undo_each_other(step, load, config):
@@ -137,7 +137,7 @@ def _path_of(
     disk = FolderStore(config.folder)
     if not (found := [blob for blob, _ in matching_files(disk, pattern)]):
         raise ConfigError(f"No file matches {source}.")
-    start = pattern.prefix.rfind("/") + 1
+    start = len(pattern.folder)
     if not config.environment.project:
         return "outside/" + path[start:], pattern
     # A cloud warehouse reads from its bucket.

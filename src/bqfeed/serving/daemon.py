@@ -60,7 +60,7 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 def _definition_stamps(config: Config) -> dict[str, object]:
     """Of the files that define the feeds, and of the folders where a function may appear."""
-    named = [p for feed in config.feeds.values() for step in feed.steps for p in step.project_files]
+    named = [p for step in config.steps for p in step.project_files]
     folders = [path.rpartition("/")[0] for path in config.functions]
     paths = filter(None, (FILE, *named, *config.functions, *folders))
     return {path: _stamp(config.folder / path) for path in paths}

@@ -122,7 +122,7 @@ def _check_archives(feeds: list[Feed], places: Places) -> None:
             folder = getattr(step.options, "archive", "").rstrip("/")
             if not (folder and step.files):
                 continue
-            landing = step.files.prefix[: step.files.prefix.rfind("/") + 1]
+            landing = step.files.folder
             moved = Pattern(
                 [
                     f"{folder}/",

@@ -186,12 +186,8 @@ def place_landing(step: Step, feed: Feed, to: Pattern, used: set[str]) -> None:
         rest = step.remote.parts[bool(step.remote.prefix) :]
         step.fetches, step.path = "files", Pattern([*step.to.parts, own, *rest])
         return
-    dates = {
-        *SLOT_VARIABLES,
-        *(v.name for p in (*feed.files, *feed.tables) for v in p.variables if v.format),
-    }
     # A cursor goes on from day to day. With none, each value has one file, as a download has.
-    shared = dates if options.cursor else set()
+    shared = {*SLOT_VARIABLES, *feed.dates} if options.cursor else set()
     name: list[Part] = [_name_of(options)]
     for each in feed.variables:
         if each in used - to.names - shared:

@@ -33,7 +33,7 @@ from bqfeed.spec.models import (
     StepOptions,
     Writes,
 )
-from bqfeed.spec.python_call import read_call
+from bqfeed.spec.python_call import file_of, read_call
 from bqfeed.spec.resolved import Config, Feed, Step
 from bqfeed.sqltext.references import references
 from bqfeed.sqltext.routines import needed_by, routines_in
@@ -199,6 +199,8 @@ class _Resolver:
             with self.at(*place, "call"):
                 code, parameters = read_call(self._config.folder, options.call)
                 mentioned |= set(map(str.lower, parameters))
+                if file := file_of(self._config.folder, options.call.partition(":")[0]):
+                    step.project_files += (file.relative_to(self._config.folder).as_posix(),)
         mentioned |= _names_in(step.sends, step.files, step.source_table, *step.joined.values())
         step.reads_by_trigger = any(name.lower() in mentioned for name in feed.variables)
         mentioned |= _names_in(step.path, step.to, step.address, *step.tables)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from bqfeed.connections.kind import Connection
 from bqfeed.connections.options import ConnectionOptions
-from bqfeed.patterns import Pattern, Values
+from bqfeed.patterns import Pattern, Values, Variable
 from bqfeed.schema import Field, Partitioning
 from bqfeed.spec.models import Environment, FeedOptions, StepOptions
 
@@ -71,7 +71,7 @@ class Step(Struct, kw_only=True, eq=False):
     declared: tuple[Field, ...] = ()
     partitioning: Partitioning | None = None
     maximum_bytes_billed: int | None = None
-    # The project's files that hold its query and its schema.
+    # The project's files that hold its query, its schema and its Python function.
     project_files: tuple[str, ...] = ()
 
     @property
@@ -111,11 +111,25 @@ class Feed(Struct, kw_only=True):
         return any(step.reads_by_trigger for step in self.steps)
 
     @property
+    def matched(self) -> list[Variable]:
+        """The variables in its trigger's patterns."""
+        return [each for pattern in (*self.files, *self.tables) for each in pattern.variables]
+
+    @property
+    def dates(self) -> set[str]:
+        """The names of those that are dates or times."""
+        return {variable.name for variable in self.matched if variable.format}
+
+    @property
+    def file_patterns(self) -> dict[str, Pattern]:
+        """Those that it watches or loads, by their text."""
+        return {str(p): p for p in (*self.files, *(step.files for step in self.steps)) if p}
+
+    @property
     def variables(self) -> list[str]:
         """The trigger's. A feed that is run by name has the time of that run."""
-        patterns = (*self.files, *self.tables)
-        names = [variable.name for pattern in patterns for variable in pattern.variables]
-        return list(dict.fromkeys([*names, *self.each]) if patterns else SLOT_VARIABLES)
+        names = [*(variable.name for variable in self.matched), *self.each]
+        return list(dict.fromkeys(names) if self.is_watching else SLOT_VARIABLES)
 
     @property
     def trigger_text(self) -> str:
@@ -142,6 +156,10 @@ class Config(Struct, kw_only=True):
     warnings: list[str] = []
     # Whether its one feed was made up for `bqfeed load`, and says nothing of feeds.yaml.
     is_ad_hoc: bool = False
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for feed in self.feeds.values() for step in feed.steps]
 
     @property
     def mailer(self) -> Link | None:

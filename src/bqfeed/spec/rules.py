@@ -9,7 +9,7 @@ from bqfeed.errors import Error, suggest
 from bqfeed.formats import format_of
 from bqfeed.headers import key_of
 from bqfeed.names import check_path
-from bqfeed.patterns import Pattern, Wildcard
+from bqfeed.patterns import Pattern
 from bqfeed.spec.alerting import is_mail_address, parse_expect
 from bqfeed.spec.decode import options_of
 from bqfeed.spec.models import (
@@ -255,7 +255,7 @@ def of_load_in_feed(step: Step, feed: Feed, known: list[str]) -> Iterator[Mistak
     if getattr(fetch, "cursor", "") and (options.snapshot or "replace" in options.write_mode):
         hint = "Use mode append, merge or history, with no `snapshot`; or remove `cursor`."
         yield "mode", "A fetch with a cursor lands only the new rows, which replace nothing.", hint
-    several = step.files and any(isinstance(part, Wildcard) for part in step.files.parts)
+    several = step.files and step.files.has_wildcard
     after_marker = feed.files and not step.takes_trigger
     if options.mode == "replace" and several and not options.files and not after_marker:
         hint = "Add `files: all` to load them together, or `files: latest` for the greatest path."
@@ -273,7 +273,7 @@ def _check_folder(text: str) -> None:
 def _of_export(step: Export) -> Iterator[Mistake]:
     try:
         format = format_of(step.to, step.delimiter)
-        sharded = any(isinstance(part, Wildcard) for part in Pattern.parse(step.to).parts)
+        sharded = Pattern.parse(step.to).has_wildcard
     except Error as error:
         yield "to", error.message, error.hint
         return

@@ -7,7 +7,7 @@ from bqfeed.exporting.files import removed_on_failure, write_drafts
 from bqfeed.formats import format_of
 from bqfeed.functions import with_functions
 from bqfeed.ledger import fence_key
-from bqfeed.patterns import Pattern, Wildcard
+from bqfeed.patterns import Pattern
 from bqfeed.ports import Blob, Store
 from bqfeed.spec.models import Export
 from bqfeed.spec.resolved import Step
@@ -35,7 +35,7 @@ class ExportStep(Kind):
             if staged.rows is None:
                 staged = warehouse.stage_select(f"SELECT * FROM {staged.sql}")
             job.check(staged.sql, staged.fields, staged.rows or 0)
-        is_sharded = any(isinstance(part, Wildcard) for part in self.step.path.parts)
+        is_sharded = self.step.path.has_wildcard
         format = format_of(path, options.delimiter)
         job.take_turn()
         with reporting_system_errors(path):

@@ -9,11 +9,11 @@ from bqfeed.connections.kind import Enclosure, Parcel
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Error, reporting_system_errors
 from bqfeed.ledger import fence_key
+from bqfeed.ledger.items import sent_item
 from bqfeed.ledger.records import Record, Sending
 from bqfeed.ledger.scope import Scope
 from bqfeed.names import matching_files
 from bqfeed.patterns import Pattern, Values
-from bqfeed.pending.parts import sent_item
 from bqfeed.ports import Blob
 from bqfeed.spec.links import connect
 from bqfeed.spec.models import Send
@@ -62,7 +62,7 @@ class SendStep(Kind):
         """By their paths from the pattern's first wildcard folder on."""
         assert self.step.sends
         pattern = self.step.sends.bind(values)
-        start = pattern.prefix.rfind("/") + 1
+        start = len(pattern.folder)
         found = sorted(
             (blob for blob, _ in matching_files(self.run.store, pattern)), key=lambda b: b.path
         )

@@ -8,13 +8,10 @@ from msgspec.structs import replace
 from bqfeed.columns.own import SOURCE_FILE
 from bqfeed.digest import fingerprint
 from bqfeed.ledger import Ledger
+from bqfeed.ledger.items import memory_item
 from bqfeed.ledger.records import Memory, Record
 from bqfeed.schema import Table, TableName, find
 from bqfeed.writing.modes import Mode
-
-
-def memory_item(name: TableName) -> str:
-    return f"memory:{name}"
 
 
 def memory_of(ledger: Ledger, name: TableName, table: Table | None, mode: type[Mode]) -> Memory:

@@ -3,13 +3,14 @@
 from msgspec.structs import replace
 
 from bqfeed.columns import own as columns
+from bqfeed.ledger.items import memory_item
 from bqfeed.ledger.records import Record
 from bqfeed.ledger.scope import Scope
 from bqfeed.names import split_table
 from bqfeed.run import Run
 from bqfeed.schema import Table, TableName, find
 from bqfeed.spec.resolved import Step
-from bqfeed.writing.memory import memory_item, side_name
+from bqfeed.writing.memory import side_name
 from bqfeed.writing.modes.keyed import side_fields
 from bqfeed.writing.modes.patches import Patches
 from bqfeed.writing.target import Target

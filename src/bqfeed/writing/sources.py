@@ -33,7 +33,7 @@ class Sources:
         self._choice = options.files if isinstance(options, Load) else None
         variables = step.files.variables if step.files else []
         texts = {variable.name for variable in variables if not variable.format}
-        texts &= {v.name for pattern in (*feed.files, *feed.tables) for v in pattern.variables}
+        texts &= {variable.name for variable in feed.matched}
         texts -= step.table.names if step.table else set()
         self._is_named = bool(texts) and self._choice != "latest"
         self._are_columns = texts <= {*getattr(options, "path_columns", ())}

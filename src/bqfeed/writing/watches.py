@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from bqfeed.dialect import Dialect
 from bqfeed.digest import fingerprint
+from bqfeed.ledger.items import head_item
 from bqfeed.ledger.records import Head, Record
 from bqfeed.notes import Note
 from bqfeed.run import Run
@@ -56,10 +57,6 @@ class Audience(Struct, frozen=True):
 
     def head(self, facts: Head) -> Record[Head]:
         return Record(self.key, head_item(self.key), facts)
-
-
-def head_item(key: str) -> str:
-    return f"head:{key}"
 
 
 def picked_prefix(key: str, picked: Picked) -> str:

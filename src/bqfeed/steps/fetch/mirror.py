@@ -35,7 +35,7 @@ class _Mirror:
     def __init__(self, errand: Errand) -> None:
         self._errand, self._run = errand, errand.run
         self._pattern = errand.remote.bind(errand.values, as_segment)
-        self._folder = errand.remote.prefix[: errand.remote.prefix.rfind("/") + 1]
+        self._folder = errand.remote.folder
         self._to = errand.step.folder(errand.values)
         key = errand.link.options.url, str(self._pattern), self._to
         self._note = Note(errand.run.store, dict[str, str], "mirror", *key)

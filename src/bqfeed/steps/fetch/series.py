@@ -17,10 +17,10 @@ from bqfeed.connections.kind import Connection
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Conflict, Error
 from bqfeed.ledger import fence_key
+from bqfeed.ledger.items import bookmark_item
 from bqfeed.ledger.records import Bookmark, Record
 from bqfeed.ledger.scope import Scope
 from bqfeed.names import check_path, matching_files
-from bqfeed.pending.parts import bookmark_item
 from bqfeed.ports import PRIVATE, Blob
 from bqfeed.ranks import moment_in, stamp
 from bqfeed.steps.fetch import sifting

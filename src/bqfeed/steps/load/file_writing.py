@@ -75,9 +75,9 @@ class Order(Struct, kw_only=True):
     may_shrink: bool
     # Whether `chosen` has all the helpers that it may need.
     has_helpers: bool = False
-    # Files to take out, besides earlier versions of the chosen ones; and more to do in the commit.
+    # Files to take out, besides earlier versions of the chosen ones; and their rejects with them.
     withdrawn: Sequence[Record[LoadedFile]] = ()
-    also: Callable[[Transaction], None] | None = None
+    clear_rejects: Callable[[Transaction], None] | None = None
 
 
 def write_files(plan: FilePlan, target: Target, order: Order) -> Loaded:
@@ -349,8 +349,8 @@ class _FileWriting:
         return not (old and span) or (span.low <= old[2] and old[1] <= span.high)
 
     def _keep_rejects(self, transaction: Transaction) -> None:
-        if self._order.also:
-            self._order.also(transaction)
+        if self._order.clear_rejects:
+            self._order.clear_rejects(transaction)
         if not self._options.max_bad_records:
             return
         read = [(*self._chosen[n], e.source) for n, e in self._batch.entries.items()]

@@ -57,7 +57,7 @@ class TableUndo:
             withdrawn=() if self._mode.overwrites else self.loaded,
             has_helpers=True,
             records_for=self._records_with_helpers,
-            also=self._clear_rejects,
+            clear_rejects=self._clear_rejects,
         )
 
     def _find_helpers(self) -> None:

@@ -13,7 +13,6 @@ from bqfeed.headers import column_names
 from bqfeed.ports import Staged, Warehouse
 from bqfeed.schema import Field, TableName, carried, find
 
-# How many bytes of small results are gathered before the engine is given them.
 _LENGTH_BYTES = 8
 _SCALARS = (
     (types.is_boolean, "BOOL"),
@@ -79,23 +78,14 @@ class Results:
         )
         own = [replace(field, name=name) for field, name in zip(typed, names, strict=True)]
         schema = arrow_schema(replace(f, name=f"c{number}") for number, f in enumerate(fields))
-        failures: list[Error] = []
 
         def batches() -> Iterator[pa.RecordBatch]:
-            try:
-                while length := int.from_bytes(file.read(_LENGTH_BYTES)):
-                    table = pa.ipc.open_stream(file.read(length)).read_all()
-                    yield pa.record_batch([self._column(table, f) for f in fields], schema=schema)
-            except Error as error:  # the engine would pass on only its text
-                failures.append(error)
+            while length := int.from_bytes(file.read(_LENGTH_BYTES)):
+                table = pa.ipc.open_stream(file.read(length)).read_all()
+                yield pa.record_batch([self._column(table, f) for f in fields], schema=schema)
 
-        reader = pa.RecordBatchReader.from_batches(schema, batches())
-        with engine.view("_bqfeed_results", reader) as view:
-            select = f"SELECT {columns} FROM {view}"
-            staged = warehouse.stage([select], own, fills=fills, size=size)
-        if failures:
-            raise failures[0]
-        return staged
+        with engine.streamed("_bqfeed_results", schema, batches()) as view:
+            return warehouse.stage([f"SELECT {columns} FROM {view}"], own, fills=fills, size=size)
 
     def _field(self, name: str, type: pa.DataType, known: Sequence[Field]) -> Field:
         like = find(known, name)
