@@ -25,8 +25,10 @@ if TYPE_CHECKING:
 
 # Paths below this folder are bqfeed's own, and match no user's pattern.
 PRIVATE = ".bqfeed"
-# Files on their way to being published. Those that a crash leaves are removed after a day.
+# Files on their way to being published.
 DRAFTS = f"{PRIVATE}/drafts/"
+# In seconds: when what a crash has left is removed unasked; and when a purge may remove it.
+ABANDONED_AFTER, IN_USE_FOR = 24 * 3600, 3600
 # The column that numbers each staged row's file.
 FILE = "_bqfeed_file"
 # Every engine spells and compares these alike.

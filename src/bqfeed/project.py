@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from bqfeed.backends import connect
-from bqfeed.errors import ConfigError, reporting_system_errors, suggest
+from bqfeed.errors import ConfigError, reporting_system_errors
 from bqfeed.functions import install_functions, with_functions
 from bqfeed.ports import Rows
 from bqfeed.report import Observer, Report, StepResult
@@ -73,12 +73,7 @@ class Project:
             yield Run(config, self.store, self.warehouse, self.observer, now, seconds)
 
     def _feeds(self, names: Iterable[str]) -> list[str]:
-        for name in names:
-            if name not in self.config.feeds:
-                raise ConfigError(
-                    f'There is no feed "{name}".', hint=suggest(name, self.config.feeds)
-                )
-        return list(names)
+        return [self.config.feed(name).name for name in names]
 
     @property
     def _triggered(self) -> list[str]:
@@ -115,7 +110,7 @@ class Project:
         batch_window, and waits longer and longer before it tries a failure again.
         `among` keeps the work to some feeds, and `last_step` stops one of them after that step.
         """
-        names = frozenset(self._triggered if feeds is None else self._feeds(list(feeds)))
+        names = frozenset(self._triggered if feeds is None else self._feeds(feeds))
         request = Request(
             feeds=names,
             named=names,
@@ -131,7 +126,7 @@ class Project:
 
     def backfill(self, feed: str, first: dt.date, last: dt.date, *, force: bool = False) -> Report:
         """Run a feed for its slots, tables or files of these days. What is done stays done."""
-        found = self.config.feeds[self._feeds([feed])[0]]
+        found = self.config.feed(feed)
         _check_days(first, last)
         is_dated = found.each or found.dates
         if not (is_dated if found.is_watching else found.uses_time):

@@ -10,11 +10,11 @@ from typing import Any
 from bqfeed.cli.display import counted, printable
 from bqfeed.ports import Rows
 from bqfeed.result import json_of, text_of, tuples
+from bqfeed.schema import NUMBER_TYPES
 from bqfeed.spelling import csv_line
 
 # A table's columns are as wide as its first rows need.
 _MEASURED_ROWS = 1000
-_NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
 
 
 def print_rows(rows: Rows, format: str) -> None:
@@ -74,7 +74,7 @@ def _table(rows: Rows) -> Iterator[str]:
         max(width_of(line) for cell in column for line in cell)
         for column in zip(header, *first, strict=True)
     ]
-    is_right = [field.type in _NUMBERS and not field.repeated for field in rows.fields]
+    is_right = [field.type in NUMBER_TYPES and not field.repeated for field in rows.fields]
     count = -2
     for row in chain([header, [["-" * width] for width in widths]], first, cells):
         count += 1

@@ -10,10 +10,9 @@ from msgspec import Struct
 
 from bqfeed.project import Project
 from bqfeed.result import text_of
-from bqfeed.schema import Field
+from bqfeed.schema import NUMBER_TYPES, Field
 from bqfeed.spec.resolved import Feed
 
-NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
 _TIMES = ("DATE", "DATETIME", "TIMESTAMP")
 _MOST_BARS = 30
 _NAMING = re.compile(r"(?i)(^|_)(year|quarter|month|week|day|hour|id)$")
@@ -89,7 +88,9 @@ def _rows_loaded(
 
 def chart_of(fields: Sequence[Field], rows: Sequence[Sequence[Any]]) -> Chart | str:
     """The first columns name the points, and the next number measures them. Text says why not."""
-    numbers = [at for at, f in enumerate(fields) if at and f.type in NUMBERS and not f.repeated]
+    numbers = [
+        at for at, f in enumerate(fields) if at and f.type in NUMBER_TYPES and not f.repeated
+    ]
     if not numbers:
         return "A chart needs a column of numbers, after those that name them."
     if len(rows) < 2:

@@ -5,15 +5,14 @@ from functools import partial
 
 from flask import Blueprint, abort, render_template, request
 
-from bqfeed.console.charts import NUMBERS
 from bqfeed.console.view import current_view
 from bqfeed.errors import Error
 from bqfeed.report import Problem
-from bqfeed.schema import Table, TableName
+from bqfeed.schema import NUMBER_TYPES, Table, TableName
 from bqfeed.serving.inventory import tables_of
 
 routes = Blueprint("data", __name__)
-routes.add_app_template_global(NUMBERS, "NUMBERS")  # type: ignore[arg-type]
+routes.add_app_template_global(NUMBER_TYPES, "NUMBERS")  # type: ignore[arg-type]
 
 _PREVIEW_ROWS = 25
 

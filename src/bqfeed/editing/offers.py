@@ -9,10 +9,10 @@ from bqfeed.editing.new_feeds import slug
 from bqfeed.editing.recipes import Entry
 from bqfeed.preview import Preview, Profile
 from bqfeed.recipes.expressions import GOOGLESQL, quoted
+from bqfeed.schema import NUMBER_TYPES
 from bqfeed.sqltext.routines import routines_in
 from bqfeed.sqltext.words import words_of
 
-_NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
 _FEW = 10
 # What all of a text column's values may look like, the type that they then fit, and its name.
 _LOOKS = (
@@ -75,7 +75,7 @@ def _of_type(column: Profile, values: Sequence[Any]) -> Iterator[Offer]:
         texts = [each if isinstance(each, str) else json.dumps(each) for each in values]
         yield from _of_json(name, texts)
         yield from _of_text(column, texts) if type == "STRING" else ()
-    elif type in _NUMBERS and type != "INT64":
+    elif type in NUMBER_TYPES and type != "INT64":
         yield _offer("Round to two decimals", "set", values={name: f"ROUND({value}, 2)"})
     elif type in ("DATE", "DATETIME", "TIMESTAMP"):
         day = value if type == "DATE" else f"DATE({value})"
@@ -139,7 +139,7 @@ def _of_rows(column: Profile, rows: int) -> Iterator[Offer]:
             given = GOOGLESQL.text(bar.label) if column.type == "STRING" else bar.label
             yield _offer(f"Keep only {bar.label}", "filter", conditions=[f"{value} = {given}"])
     elif column.is_binned:
-        least = column.min if column.type in _NUMBERS else f"'{column.min}'"
+        least = column.min if column.type in NUMBER_TYPES else f"'{column.min}'"
         yield _offer("Keep those from a value on…", "filter", conditions=[f"{value} >= {least}"])
     if column.distinct + bool(column.nulls) < rows:
         yield _offer("Keep one for each value", "deduplicate", by=[name])
@@ -153,7 +153,7 @@ def _of_summaries(column: Profile) -> Iterator[Offer]:
         yield _offer(
             "Count the rows of each value", "group", by=[name], values={"row_count": "COUNT(*)"}
         )
-    if column.type in _NUMBERS:
+    if column.type in NUMBER_TYPES:
         for label, word, function in (("Add up", "total", "SUM"), ("Average", "average", "AVG")):
             yield _offer(
                 f"{label}, for each…", "group", values={f"{word}_{name}": f"{function}({value})"}
@@ -173,7 +173,7 @@ def _of_functions(column: Profile, functions: Mapping[str, str]) -> Iterator[Off
         words = [word.keyword for word in words_of(routine.rest)]
         takes = words[2] if len(words) > 2 and words[1] != ")" else ""
         if routine.kind == "FUNCTION" and (
-            takes in (own, "ANY") or (own == "INT64" and takes in _NUMBERS)
+            takes in (own, "ANY") or (own == "INT64" and takes in NUMBER_TYPES)
         ):
             call = {slug(routine.name.rpartition(".")[2]): f"{routine.name}({quoted(column.name)})"}
             yield _offer(f"Call {routine.name}…", "derive", values=call)

@@ -9,11 +9,10 @@ import time
 
 from msgspec import Struct
 
-from bqfeed.errors import ConfigError, TransientError, suggest
+from bqfeed.errors import TransientError
 from bqfeed.function.handover import Handover
 from bqfeed.function.worker import LEASE_SECONDS, Worker, is_interrupted
 from bqfeed.report import Report
-from bqfeed.spec.resolved import Feed
 
 _OWNER = "workflow"
 # An execution's variables may hold 512 KB in all.
@@ -45,8 +44,8 @@ class Workflows:
         self._handover = Handover(worker)
 
     def take_step(self, feed_name: str, step: str, deadline: float) -> StepReply:
-        feed = self._feed(feed_name, step)
-        is_continuation = not feed.options.trigger and step != feed.steps[0].name
+        feed = self._config.feed(feed_name)
+        is_continuation = feed.step(step) is not feed.steps[0] and not feed.options.trigger
         if is_continuation and not self._handover.open_slots(feed):
             # The run has ended, and to name the feed again would start another.
             return StepReply([Tally(step, "unchanged")], failed=False)
@@ -80,16 +79,6 @@ class Workflows:
             if inbox.markers():
                 self._handover.start(feed_name, inbox, _OWNER)
         return StepReply(outcomes, failed)
-
-    def _feed(self, feed_name: str, step_name: str) -> Feed:
-        if (feed := self._config.feeds.get(feed_name)) is None:
-            hint = suggest(feed_name, self._config.feeds)
-            raise ConfigError(f'There is no feed "{feed_name}".', hint=hint)
-        if step_name not in (names := [step.name for step in feed.steps]):
-            raise ConfigError(
-                f'The feed {feed_name} has no step "{step_name}".', hint=suggest(step_name, names)
-            )
-        return feed
 
 
 def tallies(report: Report) -> list[Tally]:

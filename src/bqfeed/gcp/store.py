@@ -19,7 +19,7 @@ from google.api_core.exceptions import NotFound, PreconditionFailed
 from bqfeed.errors import Conflict, Error
 from bqfeed.gcp.clients import Google
 from bqfeed.gcp.failures import reporting
-from bqfeed.ports import DRAFTS, Blob, draft_path
+from bqfeed.ports import ABANDONED_AFTER, DRAFTS, Blob, draft_path
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -30,7 +30,6 @@ _CHUNK = 2 << 20
 _UPLOAD_PART = 8 << 20
 _FIRST_READ = 256 << 10
 _MOST_COMPOSED = 32
-_ABANDONED_AFTER = 24 * 3600
 _LISTED = "items(name,size,generation,timeCreated,crc32c,md5Hash),prefixes,nextPageToken"
 
 
@@ -209,7 +208,7 @@ class BucketStore:
         if path.startswith(DRAFTS) and not self._has_tidied:
             self._has_tidied = True
             for blob in builtins.list(self.list(DRAFTS)):
-                if blob.modified < time.time() - _ABANDONED_AFTER:
+                if blob.modified < time.time() - ABANDONED_AFTER:
                     self.delete(blob.path)
 
     def join(self, path: str, parts: Sequence[Blob]) -> Blob:

@@ -27,6 +27,7 @@ from bqfeed.gcp.tables import Tables, fields_of
 from bqfeed.gcp.transaction import BigQueryTransaction
 from bqfeed.ports import (
     DRAFTS,
+    IN_USE_FOR,
     PLAIN_TYPES,
     Blob,
     Estimate,
@@ -48,7 +49,6 @@ _LIBRARY_BYTES = 176 << 20
 # The work is sized for the first. A function gets the second, since its libraries count in full.
 DEFAULT_MEMORY, DEPLOYED_MEMORY = 256 << 20, 512 << 20
 _ENGINE_SHARE, _SCRATCH_SHARE = 0.8, 0.2
-_IN_USE_FOR = 3600
 # Up to these, requests that are no job are quicker than a query: for tables, and a ledger's rows.
 _MOST_LISTED, _MOST_READ, _MOST_GLANCED = 1000, 40, 3000
 _REQUESTS_AT_ONCE = 8
@@ -116,7 +116,7 @@ class BigQueryWarehouse:
 
     def purge(self) -> None:
         """What is newer may be in use. It goes when its work ends, or expires."""
-        long_ago = time.time() - _IN_USE_FOR
+        long_ago = time.time() - IN_USE_FOR
         for table in self.tables(self._staging.dataset):
             if table.modified < long_ago * 1e6:
                 self._tables.drop(table.name)

@@ -8,10 +8,7 @@ from pathlib import Path
 from bqfeed.embedded.dialect import DATABASE
 from bqfeed.embedded.engine import Engine, attaching
 from bqfeed.local.recovery import TORN_BLOCKS
-from bqfeed.ports import DRAFTS
-
-# In seconds. A download may be writing a draft, since it needs no lock.
-_IN_USE_FOR = 3600
+from bqfeed.ports import DRAFTS, IN_USE_FOR
 
 
 def compact(database: Path, memory: int) -> None:
@@ -26,8 +23,9 @@ def compact(database: Path, memory: int) -> None:
     shutil.copymode(database, new)
     new.replace(database)
     shutil.rmtree(spill, ignore_errors=True)
+    # A download may be writing a draft, since it needs no lock.
     for draft in (database.parent.parent / DRAFTS).glob("*"):
-        if draft.stat().st_mtime < time.time() - _IN_USE_FOR:
+        if draft.stat().st_mtime < time.time() - IN_USE_FOR:
             draft.unlink(missing_ok=True)
     for kept in database.parent.glob(TORN_BLOCKS):
         kept.unlink()

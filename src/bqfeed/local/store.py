@@ -17,12 +17,11 @@ from msgspec.structs import replace
 
 from bqfeed.errors import Conflict, DataError
 from bqfeed.local.open_files import is_open_for_writing
-from bqfeed.ports import DRAFTS, Blob, draft_path
+from bqfeed.ports import ABANDONED_AFTER, DRAFTS, Blob, draft_path
 
 T = TypeVar("T")
 _CHUNK = 128 << 10
 _DIGESTS_KEPT = 2000
-_ABANDONED_AFTER = 24 * 3600
 # A file that has gone, or a link that is broken or goes in a circle.
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
@@ -168,7 +167,7 @@ class FolderStore:
 
     def _draft(self) -> Path:
         """A name where no reader looks, so that a crash leaves nothing among the user's files."""
-        if self._tidied_at < (long_ago := time.time() - _ABANDONED_AFTER):
+        if self._tidied_at < (long_ago := time.time() - ABANDONED_AFTER):
             self._tidied_at = time.time()
             for blob in self.list(DRAFTS):
                 if blob.modified < long_ago:

@@ -134,15 +134,8 @@ def preview_step(
 
 
 def _find(config: Config, feed_name: str, step_name: str) -> tuple[Feed, Step]:
-    if feed_name not in config.feeds:
-        raise ConfigError(f'There is no feed "{feed_name}".', hint=suggest(feed_name, config.feeds))
-    feed = config.feeds[feed_name]
-    steps = {step.name: step for step in feed.steps}
-    if step_name and step_name not in steps:
-        raise ConfigError(
-            f'The feed {feed_name} has no step "{step_name}".', hint=suggest(step_name, steps)
-        )
-    chosen = [steps[step_name]] if step_name else feed.steps
+    feed = config.feed(feed_name)
+    chosen = [feed.step(step_name)] if step_name else feed.steps
     if not (with_rows := [step for step in chosen if not step.link]):
         raise ConfigError(
             "A fetch or a sending has no rows to preview.", hint="Choose a step that has."

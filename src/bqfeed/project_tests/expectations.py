@@ -34,11 +34,11 @@ class Comparison:
         self._expected = scratch.case.folder / "expected"
         feeds = self._project.status()
         self.failures = [
-            Difference(f"The feed {feed_name.feed} failed", str(problem).split("\n"))
-            for feed_name in feeds
-            for problem in feed_name.failed
+            Difference(f"The feed {status.feed} failed", str(problem).split("\n"))
+            for status in feeds
+            for problem in status.failed
         ]
-        self._held = {p.path or feed_name.feed: p for feed_name in feeds for p in feed_name.held}
+        self._held = {p.path or status.feed: p for status in feeds for p in status.held}
         self._tables = list(tables_of(self._project))
         # For each exported file, whether the order of its lines is promised.
         self._files = {

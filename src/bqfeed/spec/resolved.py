@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from bqfeed.connections.kind import Connection
 from bqfeed.connections.options import ConnectionOptions
+from bqfeed.errors import ConfigError, suggest
 from bqfeed.patterns import Pattern, Values, Variable
 from bqfeed.schema import Field, Partitioning
 from bqfeed.spec.models import Environment, FeedOptions, StepOptions
@@ -97,6 +98,13 @@ class Feed(Struct, kw_only=True):
     each: dict[str, str] = {}
     steps: list[Step] = []
 
+    def step(self, name: str) -> Step:
+        steps = {step.name: step for step in self.steps}
+        if name not in steps:
+            message = f'The feed {self.name} has no step "{name}".'
+            raise ConfigError(message, hint=suggest(name, steps))
+        return steps[name]
+
     @property
     def is_watching(self) -> bool:
         return bool(self.files or self.tables)
@@ -156,6 +164,11 @@ class Config(Struct, kw_only=True):
     warnings: list[str] = []
     # Whether its one feed was made up for `bqfeed load`, and says nothing of feeds.yaml.
     is_ad_hoc: bool = False
+
+    def feed(self, name: str) -> Feed:
+        if name not in self.feeds:
+            raise ConfigError(f'There is no feed "{name}".', hint=suggest(name, self.feeds))
+        return self.feeds[name]
 
     @property
     def steps(self) -> list[Step]:

@@ -21,13 +21,11 @@ from bqfeed.ledger.items import bookmark_item
 from bqfeed.ledger.records import Bookmark, Record
 from bqfeed.ledger.scope import Scope
 from bqfeed.names import check_path, matching_files
-from bqfeed.ports import PRIVATE, Blob
+from bqfeed.ports import ABANDONED_AFTER, PRIVATE, Blob
 from bqfeed.ranks import moment_in, stamp
 from bqfeed.steps.fetch import sifting
 from bqfeed.steps.fetch.cursors import Cursor
 from bqfeed.steps.fetch.errand import Errand, Fetched
-
-_ABANDONED_AFTER = 24 * 3600
 
 
 def fetch(errand: Errand) -> Fetched:
@@ -79,7 +77,7 @@ class _Series:
             elif mark and blob.path == _seen_path(mark):
                 with store.open(blob) as file:
                     seen = file.read()
-            elif blob.modified < time.time() - _ABANDONED_AFTER:
+            elif blob.modified < time.time() - ABANDONED_AFTER:
                 store.delete(blob.path)
         if mark and mark.cursor == self._field and (seen is not None or not self._field):
             return mark, seen or b""
