@@ -1,7 +1,10 @@
 """PostgreSQL and MariaDB."""
 
 import datetime as dt
+import signal
 import subprocess
+import sys
+import time
 from decimal import Decimal
 
 import pytest
@@ -184,6 +187,21 @@ def test_a_read_that_fails_half_way_lands_nothing(local, servers, monkeypatch, n
         )
         assert local.trouble("f")
         assert local.files("in") == {} and bool(no_pauses) == ("terminate" in ending)
+
+
+def test_ctrl_c_does_not_wait_for_a_slow_query(local, servers, monkeypatch, own):
+    server = servers("postgresql")
+    query = f"SELECT 1 AS {own} FROM pg_sleep(600)"
+    fetching(local, connection_to(server, monkeypatch), {"query": query})
+    process = subprocess.Popen([sys.executable, "-m", "bqfeed", "-C", local.folder, "run", "f"])
+    asleep = f"FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND query LIKE '%{own}%'"
+    while not server.sql(f"SELECT pid {asleep}") and process.poll() is None:
+        time.sleep(0.05)
+    process.send_signal(signal.SIGINT)
+    try:
+        assert (process.wait(30), local.files("in")) == (130, {})
+    finally:
+        server.sql(f"SELECT pg_terminate_backend(pid) {asleep}")
 
 
 @BOTH

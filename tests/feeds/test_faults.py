@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -259,6 +259,42 @@ def test_ctrl_c_in_a_download(local, web, release):
     assert files(local) == []
     local.run("f")
     assert local.files("in") == {"in/a.csv": CSV.encode()}
+
+
+@pytest.mark.parametrize("pages", [{"number": "page"}, {"token": "next", "param": "after"}])
+def test_ctrl_c_does_not_wait_for_a_page_that_was_asked_for_ahead(local, web, release, pages):
+    has_begun = threading.Event()
+    url = web.serve("/a", '{"data": [{"id": 1}], "next": "b"}', stalling(has_begun, release))
+    fetch = {"url": url, "records": "data", "pages": pages, "to": "in/", "timeout": "1h"}
+    step(local, fetch=fetch)
+    process = start(local, "run", "f")
+    assert has_begun.wait(60)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 130 and files(local) == []
+    ends(process, 130, STOPPED)
+
+
+def test_ctrl_c_does_not_wait_for_the_rest_of_a_remote_file(local, web, release):
+    has_begun, size = threading.Event(), 1 << 40
+
+    def endless(request):
+        request.send(200, "id\n", {"Content-Length": size})
+        has_begun.set()
+        with suppress(OSError):
+            while not release.wait(0.01):
+                request.wfile.write(b"1\n" * 50_000)
+
+    entry = f"<Key>a.csv</Key><Size>{size}</Size><LastModified>2025-03-01T00:00:00Z</LastModified>"
+    web.serve("/lake", f"<ListBucketResult><Contents>{entry}</Contents></ListBucketResult>")
+    web.serve("/lake/a.csv", endless)
+    steps = [{"fetch": {"connection": "c", "path": "*.csv", "to": "in/"}}]
+    lake = {"url": "s3://lake", "endpoint": web.url}
+    local.define({"f": {"steps": steps}}, connections={"c": lake})
+    process = start(local, "run", "f", room=1 << 30)
+    assert has_begun.wait(60)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 130 and files(local) == []
+    ends(process, 130, STOPPED)
 
 
 def test_ctrl_c_in_a_load(local, monkeypatch):

@@ -10,6 +10,8 @@ from importlib import import_module
 from bqfeed.cli.arguments import OWN_MODULES, parser
 from bqfeed.errors import ConfigError, Error, reporting_system_errors
 
+_STOPPED = 130
+
 
 def run_command(arguments: Sequence[str]) -> int:
     """Returns the exit status: 0 done, 1 a failure or a held file, 2 bad usage or configuration."""
@@ -21,7 +23,7 @@ def run_command(arguments: Sequence[str]) -> int:
                 sys.stdout.flush()
     except KeyboardInterrupt:
         print("Stopped. What was not finished is left for the next run.", file=sys.stderr)
-        return 130
+        return _STOPPED
     except (BrokenPipeError, Error) as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
@@ -52,5 +54,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     status = run_command(sys.argv[1:])
+    if status == _STOPPED:
+        # All is tidied, but Python would wait for the answers that other threads have asked for.
+        os._exit(status)
     gc.freeze()
     sys.exit(status)

@@ -43,10 +43,13 @@ class Api(Connection):
             self.tokens.header()
 
     def fetch(self, ask: Ask) -> Iterator[list[Any]]:
-        from bqfeed.connections.paging import Paging
+        from bqfeed.connections.paging import CountedPages, LinkedPages
 
-        call = Call(self, ask)
-        return Paging(ask, call.answer, call.shown, is_paced=bool(self.options.rate)).records()
+        call, pages = Call(self, ask), ask.options.pages
+        if pages and (pages.number or pages.offset):
+            is_paced = bool(self.options.rate)
+            return CountedPages(ask, call.answer, call.shown, is_paced=is_paced).records()
+        return LinkedPages(ask, call.answer, call.shown).records()
 
     @cached_property
     def tokens(self) -> Tokens | None:

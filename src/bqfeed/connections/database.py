@@ -6,11 +6,10 @@ import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+from bqfeed.connections.ahead import one_ahead
 from bqfeed.connections.kind import Ask, Connection, ReadAgain
 from bqfeed.errors import Error, suggest
 from bqfeed.patterns import Values
@@ -19,7 +18,6 @@ from bqfeed.templates import TOKEN, filled, variables_in
 if TYPE_CHECKING:
     import pyarrow as pa
 
-T = TypeVar("T")
 _SSL_MODES = ("disable", "prefer", "require", "verify-ca", "verify-full")
 _WORDS = re.compile(rf"""'(?:[^']|'')*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|{TOKEN}""", re.DOTALL)
 
@@ -81,7 +79,7 @@ class Database(Connection):
             cursor = self._name(ask.options.cursor)
             select += f" WHERE {cursor} >= {literal(self._instant(str(since)))} OR {cursor} IS NULL"
         yield pa.RecordBatch.from_pylist([], schema)
-        for arrays in _one_ahead(self._read(select)):
+        for arrays in one_ahead(self._read(select)):
             typed = [_fitted(array, c.type) for array, c in zip(arrays, columns, strict=True)]
             if unfit := {c.name for c, array in zip(columns, typed, strict=True) if array is None}:
                 self._give_up_on(unfit, ask)
@@ -133,15 +131,6 @@ class Database(Connection):
 
     def _name(self, name: str) -> str:
         return self.quote + name.replace(self.quote, self.quote * 2) + self.quote
-
-
-def _one_ahead(batches: Generator[T]) -> Iterator[T]:
-    """So that the server does not wait while a batch is written."""
-    with closing(batches), ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = reader.submit(next, batches, None)
-            yield batch
 
 
 def _part_of_name(value: str) -> str:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import count, islice
 from typing import Any, NamedTuple
 
 from urllib3.util import Url
 
+from bqfeed.connections.ahead import one_ahead
 from bqfeed.connections.json_pages import Page
 from bqfeed.connections.kind import Ask
 from bqfeed.connections.options import Pages
@@ -18,6 +19,7 @@ from bqfeed.connections.urls import url_of
 from bqfeed.errors import Error
 
 _MOST_BYTES_AHEAD = 24 << 20
+# Threads take turns in Python, so work on a page would hold back the request for the next.
 _SECONDS_TO_SEND = 0.001
 
 
@@ -28,11 +30,19 @@ class Answer(NamedTuple):
     link: str
 
 
+class Turn(NamedTuple):
+    page: Page
+    # Whether the page that it names as the next has been read already.
+    leads_back: bool
+
+
 # Asks for the first page; for the one with this value of a parameter; or for one at an address.
 Place = tuple[str, str | int] | str | None
 
 
-class Paging:
+class CountedPages:
+    """Each has a number or an offset, so many can be asked for at once."""
+
     def __init__(
         self, ask: Ask, get: Callable[[Place], Answer], shown: str, *, is_paced: bool
     ) -> None:
@@ -43,10 +53,8 @@ class Paging:
         self._asked: dict[Place, Future[Answer]] = {}
 
     def records(self) -> Iterator[list[Any]]:
-        pages = self._pages
-        walk = self._counted() if pages.number or pages.offset else self._linked()
         try:
-            yield from islice(walk, pages.most)
+            yield from islice(self._walk(), self._pages.most)
         finally:
             self._pool.shutdown(wait=False, cancel_futures=True)
 
@@ -71,7 +79,7 @@ class Paging:
         while self._asked:
             self._asked.popitem()[1].cancel()
 
-    def _counted(self) -> Iterator[list[Any]]:
+    def _walk(self) -> Iterator[list[Any]]:
         name, at = self._pages.number or self._pages.offset, int(bool(self._pages.number))
         last: list[Any] = []
         for number in count(1):
@@ -90,25 +98,44 @@ class Paging:
             self._ask_ahead([(name, at + step * n) for n in range(ahead)], number)
             yield records
 
-    def _linked(self) -> Iterator[list[Any]]:
-        place: Place = None
-        visited, last = set[Place](), list[Any]()
-        for number in count(1):
-            answer = self._answer(place)
-            onward = self._onward(answer, is_first=place is None)
-            if onward and onward not in visited:
-                self._ask_ahead([onward], number)
-                # Threads take turns in Python, so work on this page would hold the request back.
-                wait(self._asked.values(), _SECONDS_TO_SEND)
-            records = answer.page.records(self._ask.options.records)
-            if records and (records == last or onward in visited):
+
+class LinkedPages:
+    """Each names the next, by a token or an address."""
+
+    def __init__(self, ask: Ask, get: Callable[[Place], Answer], shown: str) -> None:
+        self._ask, self._get, self._shown = ask, get, shown
+        self._pages = ask.options.pages or Pages()
+
+    def records(self) -> Iterator[list[Any]]:
+        trail: dict[Place, None] = {None: None}
+        turns, last = one_ahead(self._follow(trail), _SECONDS_TO_SEND), list[Any]()
+
+        def take() -> Turn | None:
+            nonlocal turns
+            try:
+                return next(turns, None)
+            except Error:
+                turns = one_ahead(self._follow(trail), _SECONDS_TO_SEND)
+                raise
+
+        while turn := self._ask.persist(take):
+            records = turn.page.records(self._ask.options.records)
+            # Some APIs end with an empty page that names itself.
+            if records and (records == last or turn.leads_back):
                 raise Error(f"The pages of {self._shown} go in a circle.", hint="Check `pages`.")
             yield records
-            # Some APIs end with an empty page that names itself.
-            if not onward or onward in visited:
+            last = records
+
+    def _follow(self, trail: dict[Place, None]) -> Generator[Turn]:
+        """The pages from the last place of the trail on, which each one lengthens."""
+        while True:
+            place = next(reversed(trail))
+            answer = self._get(place)
+            onward = self._onward(answer, is_first=place is None)
+            yield Turn(answer.page, bool(onward) and onward in trail)
+            if not onward or onward in trail or len(trail) == self._pages.most:
                 return
-            place, last = onward, records
-            visited.add(onward)
+            trail[onward] = None
 
     def _onward(self, answer: Answer, *, is_first: bool) -> Place:
         pages, page = self._pages, answer.page

@@ -6,6 +6,7 @@ A note says which versions have landed. Without it they land again, which change
 import math
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from time import sleep
@@ -79,8 +80,10 @@ class _Mirror:
         left = {file.path: file.size for file in news}
         total = sum(left.values())
 
+        stopped = threading.Event()
+
         def copy(file: RemoteFile) -> None:
-            self._copy(file)
+            self._copy(file, stopped)
             left[file.path] = 0
 
         pool = ThreadPoolExecutor(_THREADS)
@@ -91,6 +94,9 @@ class _Mirror:
                 for each in copies:
                     if isinstance(error := each.exception(), TransientError):
                         raise error
+        except KeyboardInterrupt:
+            stopped.set()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
         for each in copies:
@@ -111,7 +117,7 @@ class _Mirror:
         self._unsettled = sorted(young)
         return [file for file in news if file.path not in young]
 
-    def _copy(self, file: RemoteFile) -> None:
+    def _copy(self, file: RemoteFile, stopped: threading.Event) -> None:
         try:
             path = check_path(self._to + file.path.removeprefix(self._folder))
             path.encode()
@@ -121,7 +127,15 @@ class _Mirror:
         store = self._run.store
         earlier = store.stat(path) if self._errand.is_asked or file.path in self._noted else None
         with self._large if file.size > _LARGE else nullcontext():
-            blob = store.put(path, self._errand.in_time(file.read()))
+            blob = store.put(path, self._errand.in_time(_until(stopped, file.read())))
         self._versions[file.path] = file.version
         if blob != earlier:
             self._landed[path] = blob
+
+
+def _until(stopped: threading.Event, pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Ctrl+C reaches only the main thread, which must not wait for the rest of a large file."""
+    for piece in pieces:
+        if stopped.is_set():
+            raise KeyboardInterrupt
+        yield piece
