@@ -78,8 +78,13 @@ class Database(Connection):
         if since := ask.options.cursor and ask.values.get("cursor"):
             cursor = self._name(ask.options.cursor)
             select += f" WHERE {cursor} >= {literal(self._instant(str(since)))} OR {cursor} IS NULL"
-        yield pa.RecordBatch.from_pylist([], schema)
-        for arrays in one_ahead(self._read(select)):
+
+        def batches() -> Generator[Sequence[pa.Array]]:
+            # It gives the columns if there are no rows, and the writer starts while the query does.
+            yield [pa.array([], column.type) for column in columns]
+            yield from self._read(select)
+
+        for arrays in one_ahead(batches()):
             typed = [_fitted(array, c.type) for array, c in zip(arrays, columns, strict=True)]
             if unfit := {c.name for c, array in zip(columns, typed, strict=True) if array is None}:
                 self._give_up_on(unfit, ask)

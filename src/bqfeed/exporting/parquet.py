@@ -39,6 +39,7 @@ def quick_parquet_bytes(batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:
     yield from parquet_bytes(
         first.schema,
         filter(len, chain([first], batches)),
+        compression="lz4",
         use_dictionary=False,
         write_statistics=False,
         store_decimal_as_integer=True,
