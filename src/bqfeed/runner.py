@@ -34,11 +34,12 @@ class Runner(Planner):
         self._kinds: dict[Step, Kind] = {}
         # Whether the causes that are going through their steps have set any off.
         self._is_fired = False
-        # Without a schedule, a load is nearly always wanted: import it while the warehouse opens.
+        # Without a schedule, loads and fetches are nearly always wanted: import them while the
+        # warehouse opens.
         for name in request.feeds:
             feed = run.config.feeds[name]
             for step in feed.steps:
-                if step.files and not feed.schedule:
+                if (step.files or step.fetches) and not feed.schedule:
                     kind_of(step)
 
     def answer(self) -> Report:

@@ -1,7 +1,8 @@
 """Reads on while the last piece is worked on, so that neither side waits for the other."""
 
+import time
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -17,7 +18,8 @@ def one_ahead(pieces: Generator[T], head_start: float = 0) -> Iterator[T]:
             taken, coming = coming, reader.submit(next, pieces, None)
             if (piece := taken.result()) is None:
                 return
-            wait([coming], head_start)
+            if not coming.done():
+                time.sleep(head_start)
             yield piece
     finally:
         # Neither a failure nor Ctrl+C waits for a slow server.
