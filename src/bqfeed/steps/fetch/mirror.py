@@ -45,6 +45,7 @@ class _Mirror:
         self._landed: dict[str, Blob] = {}
         self._unsettled: list[str] = []
         self._large = threading.Semaphore(_LARGE_AT_ONCE)
+        self._stopped = threading.Event()
 
     def fetch(self) -> Fetched:
         try:
@@ -80,10 +81,8 @@ class _Mirror:
         left = {file.path: file.size for file in news}
         total = sum(left.values())
 
-        stopped = threading.Event()
-
         def copy(file: RemoteFile) -> None:
-            self._copy(file, stopped)
+            self._copy(file)
             left[file.path] = 0
 
         pool = ThreadPoolExecutor(_THREADS)
@@ -95,7 +94,7 @@ class _Mirror:
                     if isinstance(error := each.exception(), TransientError):
                         raise error
         except KeyboardInterrupt:
-            stopped.set()
+            self._stopped.set()
             raise
         finally:
             pool.shutdown(cancel_futures=True)
@@ -117,7 +116,7 @@ class _Mirror:
         self._unsettled = sorted(young)
         return [file for file in news if file.path not in young]
 
-    def _copy(self, file: RemoteFile, stopped: threading.Event) -> None:
+    def _copy(self, file: RemoteFile) -> None:
         try:
             path = check_path(self._to + file.path.removeprefix(self._folder))
             path.encode()
@@ -127,15 +126,14 @@ class _Mirror:
         store = self._run.store
         earlier = store.stat(path) if self._errand.is_asked or file.path in self._noted else None
         with self._large if file.size > _LARGE else nullcontext():
-            blob = store.put(path, self._errand.in_time(_until(stopped, file.read())))
+            blob = store.put(path, self._errand.in_time(self._until_stopped(file.read())))
         self._versions[file.path] = file.version
         if blob != earlier:
             self._landed[path] = blob
 
-
-def _until(stopped: threading.Event, pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Ctrl+C reaches only the main thread, which must not wait for the rest of a large file."""
-    for piece in pieces:
-        if stopped.is_set():
-            raise KeyboardInterrupt
-        yield piece
+    def _until_stopped(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        """Ctrl+C reaches only the main thread, which must not wait for a large file's end."""
+        for piece in pieces:
+            if self._stopped.is_set():
+                raise KeyboardInterrupt
+            yield piece
