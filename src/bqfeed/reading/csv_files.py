@@ -226,7 +226,8 @@ class CsvSource(GridSource):
 
     def quick(self, paths: Sequence[Path], strict: Collection[int]) -> str:
         assert self._ends
-        columns = DUCKDB.struct((f"c{i}", "'VARCHAR'") for i in range(len(self.fields)))
+        # A column of no type is read as text. A type's name would be parsed anew for each file.
+        columns = DUCKDB.struct((f"c{i}", "'NULL'") for i in range(len(self.fields)))
         buffer = _QUICK_LINE_BYTES * (4 if len(paths) == 1 else 2)
         quote = DUCKDB.text(self._splitter.quote)
         scan = f"""read_csv({path_list(paths)}, columns = {columns}, auto_detect = false,
