@@ -28,6 +28,10 @@ class Reply:
 
     def read(self, most: int) -> bytes:
         """The body, up to this many bytes."""
+        length = self._response.length_remaining
+        # With a limit, urllib3 copies the body twice more.
+        if length and length <= most and "Content-Encoding" not in self.headers:
+            return self._response.read()
         return self._unpacked().read(most)
 
     def _unpacked(self) -> gzip.GzipFile | BaseHTTPResponse:

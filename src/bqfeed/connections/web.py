@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 from http.cookiejar import CookieJar
 from typing import NamedTuple
 
-from urllib3 import HTTPHeaderDict, exceptions
+from urllib3 import exceptions
 from urllib3.util import Url
 
 from bqfeed.connections.replies import Reply
@@ -116,21 +116,21 @@ class Web:
             self._jar.extract_cookies(response, urllib.request.Request(url.url))
         return Reply(response, url)
 
-    def _headers(self, request: Request) -> HTTPHeaderDict:
-        headers, login = HTTPHeaderDict(_USUAL_HEADERS), request.url.auth
-        headers.update(request.headers)
+    def _headers(self, request: Request) -> dict[str, str]:
+        headers, login = [*_USUAL_HEADERS.items(), *request.headers.items()], request.url.auth
         # Not only Authorization may hold a key.
         if self.is_home(request.url):
-            headers.update(self._credentials())
+            headers += self._credentials().items()
             login = self._home.auth or login
         elif request.body:
             host = request.url.host
             raise Error(f"{self.shown} asks for the request's body to be sent to {host}.")
         if login:
-            headers["Authorization"] = basic_login(login)
+            headers.append(("Authorization", basic_login(login)))
         if self._jar and (cookies := self._cookies_for(request.url)):
-            headers.setdefault("Cookie", cookies)
-        return headers
+            headers.insert(0, ("Cookie", cookies))
+        # Of those with one name, in any letter case, the last counts.
+        return dict({name.lower(): (name, value) for name, value in headers}.values())
 
     def _cookies_for(self, url: Url) -> str | None:
         asked = urllib.request.Request(url._replace(auth=None).url)

@@ -22,6 +22,8 @@ from bqfeed.ports import ABANDONED_AFTER, DRAFTS, Blob, draft_path
 T = TypeVar("T")
 _CHUNK = 128 << 10
 _DIGESTS_KEPT = 2000
+# The disk catches up while a slow source is awaited, and not all at the end.
+_MOST_UNSAVED = 8 << 20
 # A file that has gone, or a link that is broken or goes in a circle.
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
@@ -106,12 +108,15 @@ class FolderStore:
         return bool(is_open_for_writing(self._place(blob.path)))
 
     def put(self, path: str, chunks: Iterable[bytes]) -> Blob:
-        draft, checksum, size = self._draft(), xxhash.xxh3_128(), 0
+        draft, checksum, size, saved = self._draft(), xxhash.xxh3_128(), 0, 0
         try:
             with _in_its_folder(draft, lambda: draft.open("wb")) as file:
                 for chunk in chunks:
                     checksum.update(chunk)
                     size += file.write(chunk)
+                    if size - saved > _MOST_UNSAVED:
+                        os.fsync(file.fileno())
+                        saved = size
                 earlier = self.stat(path)
                 if not (
                     earlier

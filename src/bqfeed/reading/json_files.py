@@ -134,8 +134,9 @@ class JsonSource(Source):
         with closing(self._chunks(engine)) as chunks:
             for rows, has_more in islice(chunks, 1 if is_head else None):
                 self._is_partly_seen = has_more
-                known = f"CASE WHEN {self._conforms or 'FALSE'} THEN json_valid(json) END"
-                if engine.execute(f"SELECT 1 FROM {rows} WHERE {known} IS NOT TRUE LIMIT 1"):
+                known = f"CASE WHEN {self._conforms} THEN json_valid(json) END"
+                news = f"SELECT 1 FROM {rows} WHERE {known} IS NOT TRUE LIMIT 1"
+                if not self._conforms or engine.execute(news):
                     shape = json_shapes.merge(shape, self._shape_of(engine, rows))
                     json_shapes.check_size(shape, self)
                     ((has_long, has_great),) = engine.execute(f"""

@@ -11,7 +11,8 @@ from itertools import chain
 
 from msgspec import Struct
 
-from bqfeed.connections.api import Api, Call
+from bqfeed.connections.api import Api
+from bqfeed.connections.calls import Call
 from bqfeed.connections.json_pages import doubt_of_more
 from bqfeed.connections.kind import Connection
 from bqfeed.connections.options import Pages
