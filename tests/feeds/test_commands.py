@@ -212,7 +212,14 @@ def test_a_slow_download_shows_a_bar_on_a_terminal(local, web):
         ("parser().format_help()", {"bqfeed.spec.models", "msgspec"}),
         (
             "parser(); read_config(Path(sys.argv[1]), 'local')",
-            {"bqfeed.serving", "bqfeed.exporting", "bqfeed.googlesql", "pyarrow", "httpx"},
+            {
+                "bqfeed.serving",
+                "bqfeed.exporting",
+                "bqfeed.googlesql",
+                "pyarrow",
+                "urllib3",
+                "duckdb",
+            },
         ),
     ],
     ids=["help", "plain load"],
@@ -225,6 +232,21 @@ def test_a_start_imports_no_more_than_it_needs(local, code, modules):
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, local.folder], text=True)
     assert not modules & set(loaded.split())
+
+
+def test_a_new_process_takes_all_of_duckdb_only_when_it_needs_it(local):
+    def run():
+        script = f"import bqfeed, sys; assert bqfeed.Project({str(local.folder)!r}).run().ok"
+        command = [sys.executable, "-c", f"{script}; print(*sys.modules)"]
+        return subprocess.check_output(command, text=True).split()
+
+    local.loader()
+    for name in "ab":
+        local.land(f"in/{name}.csv", f"id,name\n1,{name}\n")
+        assert not {"duckdb", "pyarrow"} & set(run())
+    local.loader(then=[{"export": {"query": "SELECT name FROM t", "to": "out.xlsx"}}])
+    local.land("in/c.csv", "id,name\n1,c\n")
+    assert "duckdb" in run()
 
 
 def test_sql_on_standard_input_is_not_garbled(local, monkeypatch):

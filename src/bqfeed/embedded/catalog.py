@@ -78,7 +78,7 @@ class Catalog:
 
     def fields(self, table: str) -> tuple[Field, ...]:
         """`table` is its name in SQL."""
-        return tuple(f for f in self._engine.describe(f"FROM {table}") if f.name != PARTITION_TIME)
+        return tuple(f for f in self._engine.columns_of(table) if f.name != PARTITION_TIME)
 
     def table(self, name: TableName) -> Table | None:
         if (entry := self.entry(name)) is None:

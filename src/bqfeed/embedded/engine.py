@@ -8,9 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import duckdb
-
-from bqfeed.embedded import instances
+from bqfeed.embedded import core, instances
 from bqfeed.embedded.dialect import DATABASE, DUCKDB
 from bqfeed.embedded.failures import gist_of, reporting_errors
 from bqfeed.embedded.types import field_of
@@ -64,7 +62,7 @@ class Engine:
         self._threads = max(2, min(os.cpu_count() or 2, memory // _MEMORY_PER_THREAD))
         self._functions: set[str] = set()
         with reporting_errors():
-            self._instance: duckdb.DuckDBPyConnection | None = instances.take(self._threads)
+            self._instance: core.Connection | None = instances.take(self._threads)
             self.connection = self._instance.cursor()
         attach = (
             attaching(database, DATABASE, is_read_only=is_read_only)
@@ -90,7 +88,8 @@ class Engine:
             self._adjustments[reason] = change
             self.allow(self._memory)
 
-    def leave_room_for_arrow(self) -> None:
+    def prepare_for_arrow(self) -> None:
+        core.complete()
         self.adjust_memory("Arrow", -_ARROW_MEMORY)
 
     def allow_json_scans(self) -> None:
@@ -114,7 +113,7 @@ class Engine:
     def interrupt(self) -> None:
         """Any thread may call it."""
         self._is_interrupted = True
-        with suppress(duckdb.Error):  # it has been closed
+        with suppress(core.Error):  # it has been closed
             self.connection.interrupt()
 
     def execute(self, sql: str) -> list[tuple[Any, ...]]:
@@ -143,7 +142,14 @@ class Engine:
             while rows := result.fetchmany(2048):
                 yield from rows
 
+    def columns_of(self, table: str) -> tuple[Field, ...]:
+        with reporting_errors():
+            result = self.connection.execute(f"FROM {table} LIMIT 0")
+            columns, _ = result.description, result.fetchall()
+        return tuple(field_of(name, type) for name, type, *_ in columns)
+
     def describe(self, select: str) -> tuple[Field, ...]:
+        core.complete()
         with reporting_errors():
             relation = self.connection.sql(select)
             return tuple(map(field_of, relation.columns, relation.types))
@@ -151,7 +157,7 @@ class Engine:
     def read(self, select: str) -> Rows:
         from concurrent.futures import ThreadPoolExecutor
 
-        self.leave_room_for_arrow()
+        self.prepare_for_arrow()
         fields = self.describe(select)
         has_carried = any(carried(field) != field for field in fields)
         if has_carried:
@@ -187,7 +193,7 @@ class Engine:
     @contextmanager
     def view(self, name: str, rows: pa.Table | pa.RecordBatchReader) -> Iterator[str]:
         """Let queries read Arrow rows under a name."""
-        self.leave_room_for_arrow()
+        self.prepare_for_arrow()
         lent = _Lent(rows)
         with reporting_errors():
             self.connection.register(name, lent)
@@ -196,7 +202,7 @@ class Engine:
         finally:
             del lent.rows
             # After a failure DuckDB takes no more statements until the transaction has ended.
-            with suppress(duckdb.Error):
+            with suppress(core.Error):
                 self.connection.unregister(name)
 
     @contextmanager
@@ -226,7 +232,7 @@ class Engine:
         """Let queries call it, with whole columns of these types. Once is enough for a name."""
         if name not in self._functions:
             self._functions.add(name)
-            self.leave_room_for_arrow()
+            self.prepare_for_arrow()
             with reporting_errors():
                 *types, returned = map(self.connection.sqltype, (*parameters, result))
                 self.connection.create_function(  # type: ignore[call-overload]

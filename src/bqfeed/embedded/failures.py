@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import duckdb
-
+from bqfeed.embedded import core
 from bqfeed.errors import SYSTEM_HINTS, Error, InUse, OutOfMemory, QueryError
 
 _DAMAGE = r'Corrupt database file|not a valid DuckDB|enough bytes from file "[^"]*\.duckdb"'
@@ -17,20 +16,20 @@ def reporting_errors() -> Iterator[None]:
     """Raise DuckDB's failures as bqfeed's."""
     try:
         yield
-    except duckdb.OutOfMemoryException as error:
+    except core.OutOfMemoryException as error:
         hint = "Allow more with `memory` on the environment in feeds.yaml, such as `memory: 2GB`."
         raise OutOfMemory("The work needs more memory than it is allowed.", hint=hint) from error
-    except duckdb.InterruptException:
+    except core.InterruptException:
         raise KeyboardInterrupt from None
     except RuntimeError as error:
         if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
             raise KeyboardInterrupt from None
         raise
-    except duckdb.Error as error:
+    except core.Error as error:
         raise _failure(error) from error
 
 
-def _failure(error: duckdb.Error) -> Error:
+def _failure(error: core.Error) -> Error:
     gist = gist_of(error)
     for number, hint in SYSTEM_HINTS.items():
         reason = os.strerror(number)
@@ -48,7 +47,7 @@ def _failure(error: duckdb.Error) -> Error:
         hint = "Close its DuckDB connection to .bqfeed/warehouse.duckdb first."
         return Error("This program has the warehouse open already.", hint=hint)
     # A file that has gone is for its reader to look into.
-    if isinstance(error, duckdb.IOException | duckdb.FatalException) and "No files" not in gist:
+    if isinstance(error, core.IOException | core.FatalException) and "No files" not in gist:
         hint = "Check that the disk has room and that the project's folder can be written."
         return Error(gist, hint=hint)
     return QueryError(gist)

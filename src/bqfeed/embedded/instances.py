@@ -5,8 +5,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-import duckdb
-
+from bqfeed.embedded import core
 from bqfeed.embedded.dialect import DUCKDB
 
 _SETTINGS: dict[str, Any] = {
@@ -23,23 +22,23 @@ _SETTINGS: dict[str, Any] = {
 }
 # It must have some database, and the usual name, "memory", could be a dataset's.
 _EMPTY = "_bqfeed_empty"
-_idle = deque[duckdb.DuckDBPyConnection](maxlen=1)
+_idle = deque[core.Connection](maxlen=1)
 
 # Its threads would not go with it into a child process.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_idle.clear)
 
 
-def take(threads: int) -> duckdb.DuckDBPyConnection:
+def take(threads: int) -> core.Connection:
     """One with no database, which nobody else uses."""
     with suppress(IndexError):
         return _idle.pop()
-    instance = duckdb.connect(config=_SETTINGS | {"threads": threads})
+    instance = core.connect(config=_SETTINGS | {"threads": threads})
     instance.execute(f"ATTACH ':memory:' AS {_EMPTY}; USE {_EMPTY}; DETACH memory")
     return instance
 
 
-def give_back(instance: duckdb.DuckDBPyConnection) -> None:
+def give_back(instance: core.Connection) -> None:
     """Its files are closed, whatever happens."""
     try:
         others = f"FROM duckdb_databases() WHERE NOT internal AND database_name != '{_EMPTY}'"
@@ -47,7 +46,7 @@ def give_back(instance: duckdb.DuckDBPyConnection) -> None:
             instance.execute(f"DETACH {DUCKDB.name(name)}")
         # One that has spilled refuses to leave that folder, and would clear it when it ends.
         instance.execute("SET temp_directory = ''")
-    except duckdb.Error:
+    except core.Error:
         instance.close()
     else:
         _idle.append(instance)

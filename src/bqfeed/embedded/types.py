@@ -1,11 +1,14 @@
 """BigQuery's types as DuckDB holds them, and back."""
 
-from typing import cast
+from __future__ import annotations
 
-from duckdb.sqltypes import DuckDBPyType
+from typing import TYPE_CHECKING, cast
 
 from bqfeed.errors import Error
 from bqfeed.schema import Field
+
+if TYPE_CHECKING:
+    from duckdb.sqltypes import DuckDBPyType
 
 DUCKDB_TYPES = {
     "STRING": "VARCHAR",
@@ -52,12 +55,12 @@ def duckdb_type(type: str) -> str:
 
 def field_of(name: str, type: DuckDBPyType) -> Field:
     if type.id == "list":
-        element = field_of(name, cast(DuckDBPyType, type.children[0][1]))
+        element = field_of(name, cast("DuckDBPyType", type.children[0][1]))
         if element.repeated:
             raise Error(f'Column "{name}" is an array of arrays, which BigQuery does not have.')
         return Field(name, element.type, repeated=True, fields=element.fields)
     if type.id == "struct":
-        members = (field_of(key, cast(DuckDBPyType, member)) for key, member in type.children)
+        members = (field_of(key, cast("DuckDBPyType", member)) for key, member in type.children)
         return Field(name, "STRUCT", fields=tuple(members))
     if str(type) == "JSON":
         return Field(name, "JSON")

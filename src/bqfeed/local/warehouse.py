@@ -230,7 +230,7 @@ class LocalWarehouse:
     def stage_select(self, select: str, fills: TableName | None = None) -> Staged:
         engine, name = self.engine(), self._materialise([select], fills)
         ((rows,),) = engine.execute(f"SELECT count(*) FROM {name}")
-        return Staged(name, engine.describe(f"FROM {name}"), rows)
+        return Staged(name, engine.columns_of(name), rows)
 
     def stage_query(
         self,

@@ -73,7 +73,7 @@ class Opener:
             self._engine.allow_json_scans()
             return JsonSource(contents, options, known, self._engine)
         if format in ("parquet", "avro"):
-            self._engine.leave_room_for_arrow()
+            self._engine.prepare_for_arrow()
         if format == "parquet":
             from bqfeed.reading.parquet_files import ParquetSource
 
