@@ -115,6 +115,12 @@ class Dialect:
         ]
         return f"CASE WHEN {value} IS NOT NULL THEN {self.struct(members)} END"
 
+    def typed(self, fields: Iterable[Field]) -> str:
+        """The columns of these names, each cast to its type."""
+        return ", ".join(
+            f"CAST({self.name(f.name)} AS {self.type(f)}) AS {self.name(f.name)}" for f in fields
+        )
+
     def reshaped(self, old: Iterable[Field], new: Iterable[Field]) -> str:
         """A select list that makes each column its counterpart, in name and type."""
         return ", ".join(

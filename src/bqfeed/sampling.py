@@ -35,10 +35,7 @@ def _store(run: Run, name: TableName, like: Table, rows: Rows) -> int:
     warehouse = run.warehouse
     engine, sent = warehouse.engine(), list(map(carried, like.fields))
     dialect, schema = engine.dialect, arrow_schema(sent)
-    typed = ", ".join(
-        f"CAST({dialect.name(f.name)} AS {dialect.type(f)}) AS {dialect.name(f.name)}" for f in sent
-    )
-    columns = dialect.reshaped(sent, like.fields)
+    typed, columns = dialect.typed(sent), dialect.reshaped(sent, like.fields)
     batches = (batch.cast(schema) for batch in rows.batches)
     with engine.streamed("_bqfeed_sample", schema, batches) as view:
         staged = warehouse.stage(

@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import logging
+import socket
 
 import pytest
 
@@ -89,6 +90,18 @@ def test_alerts_ask_the_warehouse_nothing_when_there_is_nothing_to_do(site, web,
         monkeypatch.setattr(project.warehouse, method, lambda *_: pytest.fail("It made a query."))
     assert [result.outcome for result in project.wake(feeds=["f"]).results] == ["unchanged"]
     assert project.wake(paths=["elsewhere.csv"]).results == []
+
+
+def test_a_silent_webhook_is_told_from_one_that_cannot_be_reached(local, monkeypatch):
+    monkeypatch.setattr("bqfeed.alerts.webhooks._SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as deaf, socket.socket() as shut:
+        shut.bind(("127.0.0.1", 0))
+        hooks = [f"http://127.0.0.1:{each.getsockname()[1]}/" for each in (deaf, shut)]
+        local.define({"f": LOADS | {"notify": hooks}})
+        local.land("in/a.csv", BAD)
+        said = local.cli("run").err
+    assert "webhook 1 of f is kept for the next run. It was silent for 0.2 s" in said
+    assert "webhook 2 of f is kept for the next run. It cannot be reached" in said
 
 
 def test_a_webhook_that_is_down_gets_its_alerts_later_and_in_order(local, web):

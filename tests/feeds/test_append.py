@@ -3,7 +3,7 @@
 import datetime as dt
 
 import pytest
-from sites import outcomes
+from sites import Site, outcomes
 
 
 def test_only_new_files_are_loaded(site):
@@ -167,6 +167,24 @@ def test_a_file_name_cannot_choose_a_dataset(local):
     local.land("in/good.csv", "id\n1\n")
     assert "cannot be part of the table name" in local.refuse("in/x.other.csv", "id\n2\n")
     assert local.rows("SELECT id FROM t_good") == [(1,)]
+
+
+def test_a_dataset_that_the_engine_keeps_for_itself_is_named(local):
+    local.loader(table="pg_catalog.t")
+    assert "Give the dataset another name" in local.refuse("in/a.csv", "id\n1\n")
+
+
+@pytest.mark.parametrize("name", ["why?", "a\\b"])
+def test_a_folder_that_the_engine_would_misread_is_named(tmp_path, capsys, name):
+    site = Site(tmp_path / name, capsys)
+    site.loader()
+    site.land("in/a.csv", "id\n1\n")
+    said = site.cli("run")
+    assert said.status == 1 and "Rename that folder" in said.err
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    site.folder = site.folder.rename(tmp_path / "plain")
+    site.run()
+    assert site.rows("SELECT id FROM t") == [(1,)]
 
 
 @pytest.mark.parametrize("dataset", ["warehouse", "Temp", "system", "memory"])

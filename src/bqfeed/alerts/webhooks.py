@@ -9,7 +9,7 @@ import msgspec
 from bqfeed.alerts.memory import Alert
 from bqfeed.alerts.wording import words_of
 from bqfeed.connections.urls import url_of
-from bqfeed.connections.web import Request, Web
+from bqfeed.connections.web import Request, Silent, Web
 from bqfeed.errors import Error
 from bqfeed.spec.resolved import Config
 from bqfeed.spec.secrets import Secrets
@@ -26,8 +26,9 @@ def post(address: str, alert: Alert, feed: str, config: Config) -> None:
     try:
         with closing(Web(url, shown="It", timeout=_SECONDS)) as web:
             status = web.status(request)
-    except Error:  # its words are about a fetch, and may name the host
-        raise Error(f"It cannot be reached, or gave no answer in {_SECONDS} s.") from None
+    except Error as error:  # its words are about a fetch, and may name the host
+        fault = f"was silent for {_SECONDS} s" if isinstance(error, Silent) else "cannot be reached"
+        raise Error(f"It {fault}.") from None
     if not 200 <= status < 300:
         raise Error(f"It answered {status}.")
 

@@ -29,11 +29,11 @@ class S3(Connection):
         store = self._store
         if ask:  # a key that only sends need not be allowed to list
             with self._reporting(ask.path.prefix):
-                next(iter(store.list(ask.path.prefix.rpartition("/")[0], chunk_size=1)), None)
+                next(iter(store.list(ask.path.folder, chunk_size=1)), None)
 
     def fetch(self, ask: Ask) -> Iterator[RemoteFile]:
         store, pattern = self._store, ask.path.bind(ask.values, as_segment)
-        folder = pattern.prefix.rpartition("/")[0]
+        folder = pattern.folder
         with self._reporting(folder):
             pages: Any = (
                 store.list(folder, chunk_size=1000)

@@ -48,6 +48,10 @@ class Refused(Error):
         self.status = status
 
 
+class Silent(TransientError):
+    """Nothing came from the server within the timeout."""
+
+
 class Pace:
     """Spaces the requests of all threads."""
 
@@ -178,7 +182,7 @@ class Web:
             return TransientError(reason)
         if isinstance(error, exceptions.TimeoutError):
             message = f"{self.shown} was silent for {self._timeout:g} s."
-            return TransientError(message, hint="If it is slow, raise `timeout`.")
+            return Silent(message, hint="If it is slow, raise `timeout`.")
         return TransientError(f"The download of {self.shown} was cut short.", hint=_KEPT)
 
     def _unreachable(self, reason: str, cause: BaseException) -> str:

@@ -61,14 +61,14 @@ class Engine:
         self._looked_up: dict[str, list[tuple[Any, ...]]] = {}
         self._threads = max(2, min(os.cpu_count() or 2, memory // _MEMORY_PER_THREAD))
         self._functions: set[str] = set()
-        with reporting_errors():
-            self._instance: core.Connection | None = instances.take(self._threads)
-            self.connection = self._instance.cursor()
         attach = (
             attaching(database, DATABASE, is_read_only=is_read_only)
             if database
             else f"ATTACH ':memory:' AS {DATABASE}"
         )
+        with reporting_errors():
+            self._instance: core.Connection | None = instances.take(self._threads)
+            self.connection = self._instance.cursor()
         # Every setting that an engine ever changes is here, since another may have gone before.
         self.execute(f"""
             SET memory_limit = '{memory}B'; SET threads = {self._threads};
@@ -273,6 +273,10 @@ class Engine:
 
 
 def attaching(database: Path, name: str, *, is_read_only: bool = False) -> str:
+    # DuckDB reads the one as the start of a query, and the other as a slash.
+    if marks := {"?", "\\"} & {*"".join(database.parts[1:])}:
+        message = f"The warehouse cannot be kept under a path with {min(marks)} in it: {database}"
+        raise Error(message, hint="Rename that folder, or move the project.")
     options = f"READ_ONLY {is_read_only}, ROW_GROUP_SIZE {_ROWS_IN_GROUP}"
     return f"ATTACH {DUCKDB.text(str(database))} AS {name} ({options})"
 

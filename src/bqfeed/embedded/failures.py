@@ -46,6 +46,9 @@ def _failure(error: core.Error) -> Error:
     if "file handle conflict" in gist:
         hint = "Close its DuckDB connection to .bqfeed/warehouse.duckdb first."
         return Error("This program has the warehouse open already.", hint=hint)
+    if "Cannot create schema in system catalog" in gist:
+        message = "The local warehouse keeps pg_catalog and information_schema for itself."
+        return Error(message, hint="Give the dataset another name.")
     # A file that has gone is for its reader to look into.
     if isinstance(error, core.IOException | core.FatalException) and "No files" not in gist:
         hint = "Check that the disk has room and that the project's folder can be written."

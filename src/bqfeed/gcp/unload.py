@@ -37,9 +37,7 @@ def through_engine(
     rows = warehouse.read(in_order(staged, dialect.reshaped(staged.fields, fields)))
     schema = arrow_schema(fields)
     table = pa.Table.from_batches([batch.cast(schema) for batch in rows.batches], schema)
-    typed = ", ".join(
-        f"CAST({DUCKDB.name(f.name)} AS {DUCKDB.type(f)}) AS {DUCKDB.name(f.name)}" for f in fields
-    )
+    typed = DUCKDB.typed(fields)
     with (
         tempfile.TemporaryDirectory(prefix="bqfeed-") as folder,
         engine.view("_bqfeed_export", table) as view,

@@ -68,10 +68,7 @@ class LocalTransaction:
         if format.name not in readers:
             hint = "Load them into a table, or run the feed in a cloud environment."
             raise Error(f"Only BigQuery can query {format.name} files in place.", hint=hint)
-        columns = ", ".join(
-            f"CAST({DUCKDB.name(field.name)} AS {DUCKDB.type(field)}) AS {DUCKDB.name(field.name)}"
-            for field in read
-        )
+        columns = DUCKDB.typed(read)
         self._engine.execute(f"""
             CREATE SCHEMA IF NOT EXISTS {DUCKDB.dataset(table.name.dataset)};
             CREATE OR REPLACE VIEW {DUCKDB.table(table.name)} AS

@@ -37,6 +37,8 @@ class Errand:
         # A little early, to leave time for recording how it ended.
         left = run.deadline - time.monotonic()
         self._last_moment = run.deadline - min(_TIME_TO_RECORD, left / 4)
+        # Ctrl+C reaches only the main thread, which tells the others by this.
+        self.is_stopped = False
 
     def ask(self, cursor: str = "") -> Ask:
         values = {**self.run.config.vars, **self.values} | ({"cursor": cursor} if cursor else {})
@@ -61,6 +63,8 @@ class Errand:
 
     def in_time(self, pieces: Iterable[T]) -> Iterator[T]:
         for piece in pieces:
+            if self.is_stopped:
+                raise KeyboardInterrupt
             if self.is_nearly_out_of_time:
                 hint = "Nothing of it has landed. Ask for less, or give the feed `runner: job`."
                 error = TransientError(f"The fetch to {self.landing} ran out of time.", hint=hint)

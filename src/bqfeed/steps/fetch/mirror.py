@@ -6,7 +6,6 @@ A note says which versions have landed. Without it they land again, which change
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from time import sleep
@@ -45,7 +44,6 @@ class _Mirror:
         self._landed: dict[str, Blob] = {}
         self._unsettled: list[str] = []
         self._large = threading.Semaphore(_LARGE_AT_ONCE)
-        self._stopped = threading.Event()
 
     def fetch(self) -> Fetched:
         try:
@@ -94,7 +92,7 @@ class _Mirror:
                     if isinstance(error := each.exception(), TransientError):
                         raise error
         except KeyboardInterrupt:
-            self._stopped.set()
+            self._errand.is_stopped = True
             raise
         finally:
             pool.shutdown(cancel_futures=True)
@@ -126,14 +124,7 @@ class _Mirror:
         store = self._run.store
         earlier = store.stat(path) if self._errand.is_asked or file.path in self._noted else None
         with self._large if file.size > _LARGE else nullcontext():
-            blob = store.put(path, self._errand.in_time(self._until_stopped(file.read())))
+            blob = store.put(path, self._errand.in_time(file.read()))
         self._versions[file.path] = file.version
         if blob != earlier:
             self._landed[path] = blob
-
-    def _until_stopped(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
-        """Ctrl+C reaches only the main thread, which must not wait for a large file's end."""
-        for piece in pieces:
-            if self._stopped.is_set():
-                raise KeyboardInterrupt
-            yield piece
