@@ -51,6 +51,9 @@ class Helpdesk:
         if faults := self.faults.get(first // 3 + 1):
             return request.send(*faults.pop(0))
         records = [r for r in self.records if (r.get("at") or "9") >= query.get("since", "")]
+        records = (
+            [r for r in records if r["id"] >= int(query["from"])] if "from" in query else records
+        )
         token = first + 3 if first + 3 < len(records) else None
         onward = token and f"/v2/{style}?after={token}&since={query.get('since', '')}"
         meta = {"token": {"next": token}, "next": {"@odata.nextLink": onward}}.get(style, {})
@@ -265,6 +268,51 @@ def test_an_earlier_start_brings_only_the_rows_before(local, desk):
         desk.project(local, "link", SINCE | {"start": at(start)})
         local.run("f")
         assert ids(local) == want
+
+
+def from_id(least):
+    return SINCE | {"params": SINCE["params"] | {"from": least}}
+
+
+def test_an_edit_outdates_the_rows_behind_the_cursor_until_they_are_fetched_again(site, desk):
+    report = {"sql": {"query": "SELECT COUNT(*) AS n FROM t", "table": "total"}}
+    desk.has((1, 1), (2, 2), (3, 3))
+    for least in ("3", "1"):
+        desk.project(site, "link", from_id(least), report, **KEYED)
+        site.run("f")
+    desk.has((1, 1), (2, 2), (3, 3), (4, 4))
+    site.run("f")
+    assert (ids(site), site.states()) == ([3, 4], {"f": "outdated"})
+    desk.faults[1] = [(404,)]
+    assert not site.project.redo().ok
+    site.run("f")
+    assert site.states() == {"f": "outdated"} and site.project.redo().ok
+    assert (ids(site), site.states()) == ([1, 2, 3, 4], {"f": "ok"})
+    assert site.rows("SELECT n FROM total") == [(4,)]
+    assert ("fetch", "unchanged") in outcomes(site.run("f"))
+
+
+def test_rows_that_were_appended_are_not_fetched_again(local, desk):
+    desk.has((1, 1), (2, 2))
+    for least in ("2", "1"):
+        desk.project(local, "link", from_id(least))
+        local.run("f")
+    said = local.cli("redo", "--yes")
+    assert said.status == 1 and "would double those of t" in said.err
+    local.project.skip("f")
+    local.run("f")
+    assert (ids(local), local.states()) == ([2], {"f": "ok"})
+
+
+def test_an_edit_that_leaves_no_rows_behind_outdates_nothing(local, desk):
+    desk.has((1, 1))
+    mended = from_id("1") | {"lookback": "5m", "timeout": "9s", "pages": {"most": 7}}
+    # The first finds no row, and the last asks for the same as the one before.
+    for fetch in (from_id("9"), from_id("1"), mended):
+        desk.project(local, "link", fetch)
+        local.run("f")
+        assert local.states() == {"f": "ok"}
+    assert ids(local) == [1]
 
 
 def test_a_new_warehouse_goes_on_from_the_landed_files(local, desk):

@@ -38,6 +38,19 @@ def test_an_unchanged_download_sets_off_nothing(site, web):
     assert site.rows("SELECT id FROM log") == [(1,), (2,)]
 
 
+@pytest.mark.parametrize("to", ["in/a.csv", "in/"])
+def test_an_edited_fetch_is_loaded_without_waiting_for_the_next_slot(site, web, to):
+    report = {"sql": {"query": "SELECT MAX(id) AS id FROM t", "table": "top"}}
+    page = "id\n{}\n" if to.endswith("csv") else '[{{"id": {}}}]'
+    now = dt.datetime.now(dt.UTC)
+    for id in (1, 2):
+        url = web.serve("/a", page.format(id)) + f"?v={id}"
+        download(site, url, {"load": {"table": "t", "mode": "replace"}}, report, to=to)
+        site.now = now
+        site.run()
+        assert site.rows("SELECT id FROM top") == [(id,)] and site.states() == {"f": "ok"}
+
+
 def test_a_dropped_table_is_loaded_again_from_an_unchanged_download(local, web):
     download(local, web.serve("/a", CSV), {"load": {"table": "t"}})
     local.run()

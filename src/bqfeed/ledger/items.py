@@ -22,5 +22,9 @@ def bookmark_item(output: str) -> str:
     return f"bookmark:{output}"
 
 
+def question_item(output: str) -> str:
+    return f"question:{output}"
+
+
 def sent_item(output: str) -> str:
     return f"sent:{output}"

@@ -217,6 +217,14 @@ class Bookmark(Facts, frozen=True, kw_only=True):
     greatest: str = ""
 
 
+class Question(Facts, frozen=True, kw_only=True):
+    """Under a fetch's writer id and `question:`: what the rows behind its cursor answer."""
+
+    kind = "question"
+
+    digest: str = ""
+
+
 class Sending(Facts, frozen=True, kw_only=True):
     """Under a step's writer id and `sent:`: what last went to a destination."""
 

@@ -11,6 +11,7 @@ from bqfeed.ledger.scope import Scope
 from bqfeed.mending.consequences import built_on
 from bqfeed.patterns import Pattern, Values
 from bqfeed.pending.files import FilePlan
+from bqfeed.pending.parts import PartPlan
 from bqfeed.pending.planner import Planner, day_of
 from bqfeed.pending.scene import Entry, Plan, Scene
 from bqfeed.pending.work import Verdict, Work
@@ -19,6 +20,7 @@ from bqfeed.report import Report, StepResult
 from bqfeed.run import Request, Run
 from bqfeed.runner import Runner
 from bqfeed.schema import TableName
+from bqfeed.spec.resolved import Step
 from bqfeed.status import results_of, work_name
 
 Chosen = list[tuple[Plan, Entry]]
@@ -131,10 +133,24 @@ def redoing(
     _check_files_are_there(scene, what, is_in_time)
     chosen = _named(run, found, what, "a table or a file that the feeds have worked on")
     chosen = [pair for pair in chosen if is_in_time(pair[1].work.values)]
+    for plan, entry in chosen:
+        if isinstance(plan, PartPlan) and plan.questions.is_edited(entry.work):
+            _check_rows_may_come_again(scene, plan.step)
     ids = frozenset(entry.work.id for _, entry in chosen)
     request = replace(_request(chosen), redone=ids, is_thorough=bool(what))
     work = results_of((plan.step, entry) for plan, entry in chosen)
     return request, work + built_on(scene, ((p.step, e.work.values) for p, e in chosen))
+
+
+def _check_rows_may_come_again(scene: Scene, fetch: Step) -> None:
+    for load in scene.run.config.steps:
+        mode = scene.roles[load].mode
+        if (mode.accumulates or mode.reads_in_place) and fetch in scene.lineage.sources(load):
+            raise Error(
+                f"Nothing was changed. To fetch all rows again would double those of {load.table}.",
+                hint="Give the fetch's `to` another folder, and drop the table. Or keep the rows"
+                f" as they are: `bqfeed skip {fetch.feed}`.",
+            )
 
 
 def _check_files_are_there(

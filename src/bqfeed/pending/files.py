@@ -99,9 +99,10 @@ class FilePlan(Plan):
         tables = self.run.tables(self._table, groups)
         latest = max(groups, key=lambda name: [a.delivery for a in groups[name][-1:]], default=None)
         # A path that values use in turn holds a past slot's file only if that was brought back.
-        is_resting = not self._is_wanted and all(
-            cause.is_past and not self.finder.turn(cause.values) for cause in self.causes
-        )
+        is_past = all(cause.is_past and not self.finder.turn(cause.values) for cause in self.causes)
+        # What the feed's own step has written, as after an edit, is of the slot that it ran for.
+        is_own = any(source.path for source in self.role.sources)
+        is_resting = is_past and not (self._is_wanted or is_own)
         has_greatest = is_whole and not self.role.takes_turns
         for name, files in groups.items():
             share = self.shares[name] = Share(self, name, tables.get(name), files)

@@ -60,6 +60,8 @@ class Judge:
             return Verdict("outdated", f"Rows that it read in {changed[0]} have changed.")
         if past.is_edited and past.outcome == "done":
             return Verdict("outdated", "An earlier definition of the step made it.")
+        if setting.has_other_question:
+            return Verdict("outdated", "The rows behind its cursor were fetched before an edit.")
         return _DONE
 
     def _after_trouble(self, work: Work, past: Past) -> Verdict:

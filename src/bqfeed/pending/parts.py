@@ -7,13 +7,30 @@ from typing import Any
 from msgspec.structs import replace
 
 from bqfeed.errors import Error
-from bqfeed.ledger.items import bookmark_item, head_item, holding_item, memory_item, sent_item
-from bqfeed.ledger.records import TROUBLED, Answer, Facts, Head, Holding, Part, Record, is_valid
+from bqfeed.ledger.items import (
+    bookmark_item,
+    head_item,
+    holding_item,
+    memory_item,
+    question_item,
+    sent_item,
+)
+from bqfeed.ledger.records import (
+    TROUBLED,
+    Answer,
+    Facts,
+    Head,
+    Holding,
+    Part,
+    Record,
+    is_valid,
+)
 from bqfeed.ledger.scope import Scope
 from bqfeed.names import fill_path
 from bqfeed.patterns import Values
 from bqfeed.pending.causes import Cause, digest_of, parse_time
 from bqfeed.pending.changed_rows import Changes
+from bqfeed.pending.questions import Questions
 from bqfeed.pending.recalled import all_parts
 from bqfeed.pending.scene import Entry, Plan, Scene, firmest, stopping
 from bqfeed.pending.work import Past, Setting, Work, part_of, spelled
@@ -44,6 +61,8 @@ def parts_scope(scene: Scene, step: Step, causes: Iterable[Cause]) -> Scope:
         scope.items.update(_destination_items(destination))
         if step.link:
             scope.items.add((sent_item if step.sends else bookmark_item)(str(destination)))
+        if step.question:
+            scope.items.add(question_item(str(destination)))
     return scope
 
 
@@ -83,6 +102,7 @@ class PartPlan(Plan):
         member = scene.roster[step]
         self.writer, self._member = member.target, member.facts
         self._changes = Changes(scene, step)
+        self.questions = Questions(scene, step)
         self._groups: dict[str, list[Cause]] = {}
         number = self.feed.steps.index(step)
         works, names = [], {}
@@ -277,6 +297,7 @@ class PartPlan(Plan):
             is_wanted=is_wanted and is_displaced and may_return and not work.is_retracted,
             must_return=holding.is_behind and holding.top == work.rank and self._returns,
             lacks_source=bool(lacking),
+            has_other_question=self.questions.is_edited(work),
             is_forced=any(cause.is_forced for cause in through),
             blocker=firmest([*stops, self.waiting_for(work.values)]),
         )
@@ -375,6 +396,7 @@ class PartPlan(Plan):
             run.record(step, self.writer, work.part, part, outcome, rows)
         ]
         records += self._answers(work, part, outcome)
+        records += self.questions.records(entry, outcome, rows)
         is_late = work.rank < holding.top
         if outcome == "done" and work.is_retracted:
             records.append(self._holding_without(work, commit))

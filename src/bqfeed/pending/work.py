@@ -86,6 +86,8 @@ class Setting(Struct, frozen=True):
     must_return: bool = False
     # A work table that it reads holds another value.
     lacks_source: bool = False
+    # It is a fetch that was edited, and has not read the rows behind its cursor since.
+    has_other_question: bool = False
     is_forced: bool = False
     # The verdict that takes the place of "due", if it must wait; and that for a new file only.
     blocker: Verdict | None = None

@@ -6,6 +6,7 @@ import msgspec
 
 from bqfeed.digest import fingerprint
 from bqfeed.patterns import Values
+from bqfeed.spec.models import Fetch
 from bqfeed.spec.resolved import Step
 from bqfeed.sqltext.words import plainly
 
@@ -42,6 +43,14 @@ def definition_of(step: Step, constants: Values, functions: list[str], code: str
         constants,
         _shape(ast.parse(code.removeprefix("\ufeff"))),
     )
+
+
+def question_of(step: Step, constants: Values) -> str:
+    """Of a fetch with a cursor: what decides which rows and columns the source gives."""
+    if not (isinstance(own := step.options, Fetch) and own.cursor):
+        return ""
+    asked = own.table, own.query.split(), own.params, own.method, own.body, own.records
+    return fingerprint(step.remote, asked, constants)
 
 
 def _shape(node: object) -> object:

@@ -17,7 +17,7 @@ from bqfeed.patterns import Pattern, Secret, Variable, Wildcard
 from bqfeed.schema import find
 from bqfeed.spec import outside, rules
 from bqfeed.spec.decode import Places
-from bqfeed.spec.definitions import definition_of
+from bqfeed.spec.definitions import definition_of, question_of
 from bqfeed.spec.graph import connect, qualified
 from bqfeed.spec.models import (
     Checked,
@@ -210,6 +210,7 @@ class _Resolver:
         self._resolve_reads(step, functions)
         constants = {k: v for k, v in self._config.vars.items() if k.lower() in mentioned}
         step.definition = definition_of(step, constants, functions, code)
+        step.question = question_of(step, constants)
         step.fingerprint = fingerprint(
             replace(options, name=""),
             step.sql,

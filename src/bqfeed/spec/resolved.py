@@ -36,6 +36,8 @@ class Step(Struct, kw_only=True, eq=False):
     # Differs after an edit that bears on what it writes; and after any edit at all.
     definition: str = ""
     fingerprint: str = ""
+    # Of a fetch with a cursor. Differs after an edit that bears on the rows behind that.
+    question: str = ""
     sql: str = ""
     # All of its SQL: the query, a recipe's expressions, and conditions.
     statements: tuple[str, ...] = ()

@@ -26,7 +26,7 @@ class FetchStep(Kind):
 
     def look_ahead(self) -> bool:
         try:
-            self._ahead = self._fetch({}, is_asked=False)
+            self._ahead = self._fetch({})
         except Error as error:
             self._ahead = error
         return isinstance(self._ahead, Fetched) and not self._ahead.files
@@ -40,7 +40,8 @@ class FetchStep(Kind):
         run, ahead, self._ahead = self.run, self._ahead, None
         if isinstance(ahead, Error):
             raise ahead
-        fetched = ahead or self._fetch(job.values, is_asked=job.is_asked)
+        starts_over = job.plan.questions.starts_over(job.work)
+        fetched = ahead or self._fetch(job.values, is_asked=job.is_asked, starts_over=starts_over)
         job.plan.recall()
         is_known = any(each.facts.label == fetched.version for each in job.plan.earlier(job.work))
         commit = 0 if is_known else run.ledger.next_commit()
@@ -58,7 +59,9 @@ class FetchStep(Kind):
             reason=fetched.remark,
         )
 
-    def _fetch(self, values: Values, *, is_asked: bool) -> Fetched:
+    def _fetch(
+        self, values: Values, *, is_asked: bool = False, starts_over: bool = False
+    ) -> Fetched:
         # Each is imported only when it is needed, with its libraries.
         if self.step.fetches == "files":
             from bqfeed.steps.fetch.mirror import fetch
@@ -69,7 +72,7 @@ class FetchStep(Kind):
         # A file that is about to be written over may be all that shows a slot to be loaded.
         if self.step.fetches != "series":
             self.run.ledger.flush()
-        return fetch(Errand(self.run, self.step, values, is_asked))
+        return fetch(Errand(self.run, self.step, values, is_asked, starts_over))
 
 
 KIND = FetchStep

@@ -28,10 +28,13 @@ class Fetched(NamedTuple):
 
 
 class Errand:
-    def __init__(self, run: Run, step: Step, values: Values, is_asked: bool) -> None:
-        """`is_asked` says that a person wants it done again."""
+    def __init__(
+        self, run: Run, step: Step, values: Values, is_asked: bool, starts_over: bool
+    ) -> None:
+        """`is_asked` says that a person wants it done again; `starts_over`, from `start` on."""
         assert isinstance(step.options, Fetch) and step.link and step.path and step.remote
         self.run, self.step, self.values, self.is_asked = run, step, values, is_asked
+        self.starts_over = starts_over
         self.options, self.link, self.remote = step.options, step.link, step.remote
         self.landing = step.path.bind(values)
         # A little early, to leave time for recording how it ended.

@@ -45,6 +45,8 @@ class _Series:
         last = self._bookmark()
         self._run.pause()
         mark, seen = self._take_up(last.facts if last else None)
+        if errand.starts_over:
+            mark, seen = Bookmark(draft=mark.draft, path=mark.path), b""
         began = dt.datetime.now(dt.UTC)
         draft, cursor = errand.persist(lambda connection: self._read(connection, mark, seen, began))
         digest = "" if cursor else f"{store.digest(draft)} {draft.checksum}"
