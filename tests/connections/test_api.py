@@ -298,10 +298,40 @@ def test_rows_that_were_appended_are_not_fetched_again(local, desk):
         desk.project(local, "link", from_id(least))
         local.run("f")
     said = local.cli("redo", "--yes")
-    assert said.status == 1 and "would double those of t" in said.err
+    assert said.status == 1 and "would double the rows of t" in said.err
     local.project.skip("f")
     local.run("f")
     assert (ids(local), local.states()) == ([2], {"f": "ok"})
+
+
+@pytest.mark.parametrize("answer", ["rename", "drop", "retry"])
+def test_a_fetch_under_another_name_appends_nothing_twice_unasked(site, desk, answer):
+    desk.has((1, 1), (2, 2))
+    desk.project(site, "link", SINCE)
+    site.run("f")
+    desk.has((1, 1), (2, 2), (3, 3))
+    desk.project(site, "token", SINCE)
+    for _ in range(2):
+        assert "may have its rows already, from in/link-*.jsonl" in site.trouble("f")
+    if answer == "rename":
+        store = site.project.store
+        for blob in list(store.list("in/")):
+            store.move(blob, blob.path.replace("link", "token"))
+    elif answer == "drop":
+        site.project.query("DROP TABLE t")
+    else:
+        site.project.retry("f")
+    site.run("f")
+    assert ids(site) == ([1, 1, 2, 2, 3] if answer == "retry" else [1, 2, 3])
+    assert site.states() == {"f": "ok"}
+
+
+def test_a_merge_takes_a_fetch_under_another_name(local, desk):
+    desk.has((1, 1), (2, 2))
+    for style in ("link", "token"):
+        desk.project(local, style, SINCE, **KEYED)
+        local.run("f")
+    assert ids(local) == [1, 2]
 
 
 def test_an_edit_that_leaves_no_rows_behind_outdates_nothing(local, desk):

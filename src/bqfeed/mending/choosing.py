@@ -20,7 +20,6 @@ from bqfeed.report import Report, StepResult
 from bqfeed.run import Request, Run
 from bqfeed.runner import Runner
 from bqfeed.schema import TableName
-from bqfeed.spec.resolved import Step
 from bqfeed.status import results_of, work_name
 
 Chosen = list[tuple[Plan, Entry]]
@@ -135,22 +134,11 @@ def redoing(
     chosen = [pair for pair in chosen if is_in_time(pair[1].work.values)]
     for plan, entry in chosen:
         if isinstance(plan, PartPlan) and plan.questions.is_edited(entry.work):
-            _check_rows_may_come_again(scene, plan.step)
+            plan.questions.check_start_over()
     ids = frozenset(entry.work.id for _, entry in chosen)
     request = replace(_request(chosen), redone=ids, is_thorough=bool(what))
     work = results_of((plan.step, entry) for plan, entry in chosen)
     return request, work + built_on(scene, ((p.step, e.work.values) for p, e in chosen))
-
-
-def _check_rows_may_come_again(scene: Scene, fetch: Step) -> None:
-    for load in scene.run.config.steps:
-        mode = scene.roles[load].mode
-        if (mode.accumulates or mode.reads_in_place) and fetch in scene.lineage.sources(load):
-            raise Error(
-                f"Nothing was changed. To fetch all rows again would double those of {load.table}.",
-                hint="Give the fetch's `to` another folder, and drop the table. Or keep the rows"
-                f" as they are: `bqfeed skip {fetch.feed}`.",
-            )
 
 
 def _check_files_are_there(

@@ -1,17 +1,23 @@
-"""Notices an edit of what a fetch asks for, after which the rows behind its cursor are outdated."""
+"""Edits of a fetch with a cursor, which may outdate its earlier rows or bring them twice."""
 
 from collections.abc import Iterator
 
-from bqfeed.ledger.items import question_item
-from bqfeed.ledger.records import Question, Record
+from bqfeed.errors import Error
+from bqfeed.ledger.items import bookmark_item, question_item
+from bqfeed.ledger.records import Bookmark, Question, Record
+from bqfeed.ledger.scope import Scope
+from bqfeed.patterns import Pattern
+from bqfeed.pending.files import FilePlan
 from bqfeed.pending.scene import Entry, Scene
 from bqfeed.pending.work import Work
+from bqfeed.remedies import running
 from bqfeed.spec.resolved import Step
+from bqfeed.writing.modes.mode import Mode
 
 
 class Questions:
     def __init__(self, scene: Scene, step: Step) -> None:
-        self._scene, self._asked = scene, step.question
+        self._scene, self._step, self._asked = scene, step, step.question
 
     def _answered(self, work: Work) -> str:
         """Empty until some rows have landed."""
@@ -33,3 +39,46 @@ class Questions:
         is_accepted = outcome == "skipped" and entry.verdict.kind == "outdated"
         if self._asked and (is_answered or is_accepted):
             yield Record(work.writer, question_item(work.output), Question(digest=self._asked))
+
+    def check_start_over(self) -> None:
+        for load, mode in self._loads():
+            if mode.accumulates or mode.reads_in_place:
+                raise Error(
+                    f"Nothing was changed. To fetch again would double the rows of {load.table}.",
+                    hint="Give the fetch's `to` another folder, and drop the table. Or keep the"
+                    f" rows as they are: `bqfeed skip {self._step.feed}`.",
+                )
+
+    def check_first_fetch(self, work: Work) -> None:
+        """Under a new name for its files, it may be a new source or an old one."""
+        if work.id in self._scene.request.retried:
+            return
+        for load in (load for load, mode in self._loads() if mode.accumulates):
+            if former := next((f for f in self._abandoned() if self._has_loaded(load, f)), None):
+                raise Error(
+                    f"It would start from the beginning, and {load.table} may have its rows"
+                    f" already, from {former}.",
+                    hint=[
+                        f"To go on from those files, rename them to {self._step.path}."
+                        " To start anew, remove them and drop the table.",
+                        running("If its rows are other ones", "retry", self._step.feed),
+                    ],
+                )
+
+    def _loads(self) -> Iterator[tuple[Step, type[Mode]]]:
+        scene = self._scene
+        readers = (s for s in scene.run.config.steps if self._step in scene.lineage.sources(s))
+        return ((step, scene.roles[step].mode) for step in readers)
+
+    def _abandoned(self) -> Iterator[Pattern]:
+        """The files of fetches that feeds.yaml no longer has."""
+        run = self._scene.run
+        run.ledger.recall(Scope(prefixes=[bookmark_item("")]))
+        present = {str(step.path) for step in run.config.steps}
+        targets = (t for t in run.ledger.targets if run.ledger.about(Bookmark, t))
+        return map(Pattern.parse, sorted({*targets} - present))
+
+    def _has_loaded(self, load: Step, files: Pattern) -> bool:
+        plan = FilePlan(self._scene, load, [], is_whole=False, is_wanted=False)
+        self._scene.run.ledger.recall(Scope(prefixes=[files.prefix]))
+        return any(files.match(record.item) is not None for _, record in plan.loaded_files())

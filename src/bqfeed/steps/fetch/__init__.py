@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from bqfeed.errors import Error
-from bqfeed.patterns import Values
 from bqfeed.run import Run
 from bqfeed.spec.resolved import Step
 from bqfeed.steps.fetch.errand import Errand, Fetched
@@ -26,7 +25,7 @@ class FetchStep(Kind):
 
     def look_ahead(self) -> bool:
         try:
-            self._ahead = self._fetch({})
+            self._ahead = self._fetch(None)
         except Error as error:
             self._ahead = error
         return isinstance(self._ahead, Fetched) and not self._ahead.files
@@ -40,8 +39,7 @@ class FetchStep(Kind):
         run, ahead, self._ahead = self.run, self._ahead, None
         if isinstance(ahead, Error):
             raise ahead
-        starts_over = job.plan.questions.starts_over(job.work)
-        fetched = ahead or self._fetch(job.values, is_asked=job.is_asked, starts_over=starts_over)
+        fetched = ahead or self._fetch(job)
         job.plan.recall()
         is_known = any(each.facts.label == fetched.version for each in job.plan.earlier(job.work))
         commit = 0 if is_known else run.ledger.next_commit()
@@ -59,9 +57,7 @@ class FetchStep(Kind):
             reason=fetched.remark,
         )
 
-    def _fetch(
-        self, values: Values, *, is_asked: bool = False, starts_over: bool = False
-    ) -> Fetched:
+    def _fetch(self, job: Job | None) -> Fetched:
         # Each is imported only when it is needed, with its libraries.
         if self.step.fetches == "files":
             from bqfeed.steps.fetch.mirror import fetch
@@ -72,7 +68,7 @@ class FetchStep(Kind):
         # A file that is about to be written over may be all that shows a slot to be loaded.
         if self.step.fetches != "series":
             self.run.ledger.flush()
-        return fetch(Errand(self.run, self.step, values, is_asked, starts_over))
+        return fetch(Errand(self.run, self.step, job))
 
 
 KIND = FetchStep

@@ -12,6 +12,7 @@ from bqfeed.run import Run
 from bqfeed.spec.links import connect
 from bqfeed.spec.models import Fetch
 from bqfeed.spec.resolved import Step
+from bqfeed.steps.kind import Job
 
 T = TypeVar("T")
 _TIME_TO_RECORD = 20
@@ -28,15 +29,14 @@ class Fetched(NamedTuple):
 
 
 class Errand:
-    def __init__(
-        self, run: Run, step: Step, values: Values, is_asked: bool, starts_over: bool
-    ) -> None:
-        """`is_asked` says that a person wants it done again; `starts_over`, from `start` on."""
+    def __init__(self, run: Run, step: Step, job: Job | None) -> None:
+        """A download that is made ahead of its plan has no job."""
         assert isinstance(step.options, Fetch) and step.link and step.path and step.remote
-        self.run, self.step, self.values, self.is_asked = run, step, values, is_asked
-        self.starts_over = starts_over
+        self.run, self.step, self.job = run, step, job
+        self.values: Values = job.values if job else {}
+        self.is_asked = bool(job and job.is_asked)
         self.options, self.link, self.remote = step.options, step.link, step.remote
-        self.landing = step.path.bind(values)
+        self.landing = step.path.bind(self.values)
         # A little early, to leave time for recording how it ended.
         left = run.deadline - time.monotonic()
         self._last_moment = run.deadline - min(_TIME_TO_RECORD, left / 4)

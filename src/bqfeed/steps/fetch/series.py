@@ -40,12 +40,16 @@ class _Series:
         self._field, self._rows = errand.options.cursor, 0
 
     def fetch(self) -> Fetched:
-        errand, store = self._errand, self._store
+        errand, store, job = self._errand, self._store, self._errand.job
+        assert job
+        starts_over = job.plan.questions.starts_over(job.work)
         self._run.ledger.recall(Scope([self._item]))
         last = self._bookmark()
+        if self._field and not (last or any(matching_files(store, errand.landing))):
+            job.plan.questions.check_first_fetch(job.work)
         self._run.pause()
         mark, seen = self._take_up(last.facts if last else None)
-        if errand.starts_over:
+        if starts_over:
             mark, seen = Bookmark(draft=mark.draft, path=mark.path), b""
         began = dt.datetime.now(dt.UTC)
         draft, cursor = errand.persist(lambda connection: self._read(connection, mark, seen, began))
