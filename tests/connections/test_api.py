@@ -3,6 +3,7 @@
 import base64
 import datetime as dt
 import json
+import shutil
 import time
 from itertools import count, pairwise
 from urllib.parse import parse_qsl, urlsplit
@@ -324,6 +325,15 @@ def test_a_fetch_under_another_name_appends_nothing_twice_unasked(site, desk, an
     site.run("f")
     assert ids(site) == ([1, 1, 2, 2, 3] if answer == "retry" else [1, 2, 3])
     assert site.states() == {"f": "ok"}
+
+
+def test_another_cursor_with_no_files_to_go_by_appends_nothing_twice(local, desk):
+    desk.has((1, 1), (2, 2))
+    desk.project(local, "link", SINCE)
+    local.run("f")
+    shutil.rmtree(local.folder / "in")
+    desk.project(local, "link", {"cursor": "id"})
+    assert "may have its rows already" in local.trouble("f") and ids(local) == [1, 2]
 
 
 def test_a_merge_takes_a_fetch_under_another_name(local, desk):

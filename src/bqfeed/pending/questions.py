@@ -50,7 +50,7 @@ class Questions:
                 )
 
     def check_first_fetch(self, work: Work) -> None:
-        """Under a new name for its files, it may be a new source or an old one."""
+        """With no cursor or file to go on from, its source may be a new one or an old one."""
         if work.id in self._scene.request.retried:
             return
         for load in (load for load, mode in self._loads() if mode.accumulates):
@@ -59,8 +59,8 @@ class Questions:
                     f"It would start from the beginning, and {load.table} may have its rows"
                     f" already, from {former}.",
                     hint=[
-                        f"To go on from those files, rename them to {self._step.path}."
-                        " To start anew, remove them and drop the table.",
+                        f"To go on from those files, have them at {self._step.path}."
+                        " To start anew, drop the table and keep none of them.",
                         running("If its rows are other ones", "retry", self._step.feed),
                     ],
                 )
@@ -71,10 +71,10 @@ class Questions:
         return ((step, scene.roles[step].mode) for step in readers)
 
     def _abandoned(self) -> Iterator[Pattern]:
-        """The files of fetches that feeds.yaml no longer has."""
+        """The files of earlier fetches, which no other step of feeds.yaml goes on with."""
         run = self._scene.run
         run.ledger.recall(Scope(prefixes=[bookmark_item("")]))
-        present = {str(step.path) for step in run.config.steps}
+        present = {str(step.path) for step in run.config.steps if step is not self._step}
         targets = (t for t in run.ledger.targets if run.ledger.about(Bookmark, t))
         return map(Pattern.parse, sorted({*targets} - present))
 

@@ -45,7 +45,8 @@ class _Series:
         starts_over = job.plan.questions.starts_over(job.work)
         self._run.ledger.recall(Scope([self._item]))
         last = self._bookmark()
-        if self._field and not (last or any(matching_files(store, errand.landing))):
+        has_cursor = last and last.facts.cursor == self._field
+        if self._field and not (has_cursor or any(matching_files(store, errand.landing))):
             job.plan.questions.check_first_fetch(job.work)
         self._run.pause()
         mark, seen = self._take_up(last.facts if last else None)
