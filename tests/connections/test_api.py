@@ -293,6 +293,23 @@ def test_an_edit_outdates_the_rows_behind_the_cursor_until_they_are_fetched_agai
     assert ("fetch", "unchanged") in outcomes(site.run("f"))
 
 
+@pytest.mark.parametrize("command", ["redo", "skip"])
+def test_an_edit_of_a_daily_fetch_stays_outdated_from_day_to_day(local, desk, command):
+    desk.has((1, 1), (2, 2))
+    local.now = dt.datetime.now(dt.UTC) - dt.timedelta(days=5)
+    for least in ("2", "2", "1", "1"):
+        fetch = from_id(least)
+        fetch["params"]["day"] = "{run_date}"
+        desk.project(local, "link", fetch, trigger={"schedule": "0 0 * * *"}, **KEYED)
+        local.now += dt.timedelta(days=1)
+        local.run()
+        assert local.states() == {"f": "ok" if least == "2" else "outdated"}
+    getattr(local.project, command)()
+    local.now += dt.timedelta(days=1)
+    local.run()
+    assert (ids(local), local.states()) == ([1, 2] if command == "redo" else [2], {"f": "ok"})
+
+
 def test_rows_that_were_appended_are_not_fetched_again(local, desk):
     desk.has((1, 1), (2, 2))
     for least in ("2", "1"):
