@@ -47,6 +47,22 @@ def test_every_page_shows_its_facts(site):
         assert ("Show rows and profiles" in client.get("/tables/main.t").text) == site.is_cloud
 
 
+def test_rows_are_put_down_only_to_the_files_that_gave_them(local):
+    local.define(
+        {n: {"trigger": {"file": f"{n}/*"}, "steps": [{"load": {"table": n}}]} for n in "ab"}
+    )
+    for path, row in (("a/1.csv", "1,2"), ("b/1.csv", "3,4"), ("b/2.csv", "5,6,7")):
+        local.land(path, f"id,qty\n0,0\n{row}\n")
+    local.project.run()
+    local.refuse("b/3.csv", "id,qty\n0,0\n8,9,10\n")
+    with console(local) as client:
+        table, runs = (
+            words(client.get(path, headers=PAGE)) for path in ("/tables/main.b", "/runs")
+        )
+    assert "from b/1.csv" in table and "and others" not in table
+    assert "4 rows from a/1.csv, b/1.csv" in runs and "1 more" not in runs
+
+
 def test_outdated_work_is_shown_with_its_reason_and_remedy(local):
     for sign in "+-":
         local.loader(DAILY, [export("{day}", f"SELECT {sign}n AS n FROM t WHERE day = @day")])

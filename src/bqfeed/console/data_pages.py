@@ -45,7 +45,7 @@ def table(name: str) -> str:
     is_wanted = "read" in request.args or not view.config.environment.project
     look = partial(preview_table, table=name, rows=_PREVIEW_ROWS)
     preview = view.ask(("table", name, found.modified), look) if is_wanted else None
-    runs = (run for run in view.runs() if any(r.target == str(found.name) for r in run.results))
+    runs = (run for run in view.runs() if run.wrote(str(found.name)))
     return render_template(
         "table.html", name=name, table=found, preview=preview, run=next(runs, None)
     )

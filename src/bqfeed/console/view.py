@@ -37,6 +37,7 @@ _WORST_FIRST = (
     "superseded",
     "unchanged",
 )
+_WRITING = ("done", "undone", "erased")
 _MOST_DRAFTS = 50
 _ANSWER_SECONDS = 3
 _NEVER = dt.datetime.fromtimestamp(0, dt.UTC)
@@ -61,6 +62,14 @@ class PastRun(Struct):
         """Those that it loaded, or else those that it wrote."""
         written = (result.target for result in self.results if "/" in result.target)
         return list(dict.fromkeys([p for result in self.results for p in result.paths] or written))
+
+    def loaded(self, table: str = "") -> list[str]:
+        """The files whose rows it put into this table, or into any."""
+        loads = (load for load in self.loads if table in ("", load.target))
+        return list(dict.fromkeys(path for load in loads for path in load.paths))
+
+    def wrote(self, table: str) -> bool:
+        return any(r.target == table and r.outcome in _WRITING for r in self.results)
 
     def mentions(self, words: str) -> bool:
         told = (
