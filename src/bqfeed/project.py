@@ -159,8 +159,8 @@ class Project:
         Once it has worked, `save` adds it to feeds.yaml under that name, with a `schedule` in cron
         or one in words, such as `every="day 06:00"`.
         """
+        from bqfeed.mending.aftermath import upgrade
         from bqfeed.quick_load import prepare
-        from bqfeed.runner import Runner
         from bqfeed.spec.schedules import trigger_for
 
         if schedule and every:
@@ -172,7 +172,7 @@ class Project:
             )
         with self.working() as run:
             # The records of the project's own feeds are needed for that.
-            Runner(run, Request()).upgrade()
+            upgrade(run)
             names = frozenset([name])
             with self.working(config) as own:
                 # Or what an earlier try has downloaded would be taken for this one's.
@@ -295,7 +295,7 @@ class Project:
         from bqfeed.mending import choosing
 
         with self.working() as run:
-            report = choosing.skip(run, what, feed)
+            report = run.persist(lambda: choosing.skip(run, what, feed))
         with self.working() as run:
             send_alerts(run, {result.feed for result in report.results}, is_unattended=False)
         return report

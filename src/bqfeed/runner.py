@@ -195,6 +195,8 @@ class Runner(Planner):
             return plan
         run, told, tried = self.run, len(self.run.report.results), set[object]()
         run.start_step()
+        if any(entry.work.id in self.request.redone for entry in plan.entries):
+            self.scene.roster.note_mending(plan.step)
         # What was done may free other work, such as a held file or the delivery before it.
         while (todo := _todo(plan) - tried) or (plan.has_chores and not tried):
             if self._kind(plan.step).carry_out(plan):

@@ -300,3 +300,35 @@ def test_an_edit_of_a_scheduled_report_remakes_the_latest_slot_only(site):
     site.project.redo()
     assert [rows[0][0] for rows in site.reports().values()] == ["2", "2"]
     assert site.states() == {"f": "ok"}
+
+
+def test_the_files_that_a_replace_passed_over_come_in_under_another_mode(local):
+    local.loader(DAILY, mode="replace", files="latest")
+    land_days(local, 3, 4)
+    local.run()
+    local.loader(DAILY)
+    assert local.run().outdated == 2 and local.project.redo().ok
+    assert local.rows("SELECT n FROM t") == [(3,), (4,)]
+
+
+def test_a_correction_that_meets_other_keys_names_redo(local):
+    local.loader(DAILY, mode="merge", primary_key="n", on_rewrite="replace")
+    land_days(local, 3, 4)
+    local.run()
+    local.loader(DAILY, mode="merge", primary_key=["n", "day"], on_rewrite="replace")
+    land_days(local, 4, n=3)
+    assert "`bqfeed redo`" in local.trouble() and local.project.redo().ok
+    assert (local.rows("SELECT n FROM t"), local.states()) == ([(3,), (3,)], {"f": "ok"})
+
+
+@pytest.mark.parametrize("moment", ["@run_time", "@run_date"])
+def test_another_time_zone_repeats_no_slot(local, moment):
+    for zone in ("UTC", "Pacific/Honolulu", "UTC"):
+        log = sql("log", f"SELECT {moment} AS moment", mode="append")
+        trigger = {"schedule": "0 * * * *", "timezone": zone}
+        local.define(
+            {"f": {"trigger": trigger, "steps": [log, export("n", f"SELECT '{zone}' AS z")]}}
+        )
+        local.now = dt.datetime(2025, 3, 3, 6, 30, tzinfo=dt.UTC)
+        local.run()
+        assert len(local.rows("SELECT * FROM log")) == 1

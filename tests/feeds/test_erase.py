@@ -99,3 +99,35 @@ def test_views_functions_and_other_tables_outlive_the_new_file(local):
     assert local.cli("erase", "t", "--where", "TRUE").status == 2 and is_anywhere(local, "Zelda")
     assert local.project.erase("t", "TRUE").ok and not is_anywhere(local, "Zelda")
     assert local.table("other.k") == before and local.rows("SELECT twice(n) FROM v") == [(4,)]
+
+
+BY_ID = {"mode": "merge", "primary_key": "id"}
+BY_DAY = {"mode": "replace_partitions", "partition_by": "day"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(BY_ID, BY_ID | {"primary_key": ["id", "day"]}), (BY_ID, {}), (BY_DAY, BY_ID)],
+    ids=str,
+)
+def test_another_mode_or_key_brings_nobody_back(site, before, after):
+    site.loader("in/{sent:%Y%m%d}.csv", **before)
+    site.land("in/20250301.csv", "id,day,v\n1,2025-03-01,old\n2,2025-03-01,old\n")
+    site.deliver("in/20250302.csv", "id,day,v\n1,2025-03-01,new\n2,2025-03-01,new\n")
+    site.project.erase("t", "id = 1")
+    site.loader("in/{sent:%Y%m%d}.csv", **after)
+    assert site.project.redo().ok and {row[0] for row in site.rows()} == {2}
+    site.deliver("in/20250303.csv", "id,day,v\n1,2025-03-03,back\n")
+    assert site.project.redo("t").ok
+    assert [row[2] for row in site.rows() if row[0] == 1] == ["back"]
+
+
+def test_neither_undo_nor_a_move_brings_back_what_was_overwritten(local):
+    local.loader("in/{sent:%Y%m%d}*.csv", **BY_DAY)
+    local.land("in/20250301.csv", "id,day,v\n1,2025-03-01,old\n2,2025-03-01,old\n")
+    local.deliver("in/20250302.csv", "id,day,v\n1,2025-03-01,new\n2,2025-03-01,new\n")
+    local.project.erase("t", "id = 1")
+    local.move("in/20250302.csv", "in/20250302_final.csv")
+    assert local.run().ok and local.rows("SELECT id, v FROM t") == [(2, "new")]
+    assert local.project.undo("in/20250302_final.csv").ok
+    assert local.rows("SELECT id, v FROM t") == [(2, "old")]

@@ -6,6 +6,7 @@ import pytest
 from feeds.steps import DAILY, export, land_days, script, sql
 
 import bqfeed
+from bqfeed.ledger import Ledger
 
 MERGE = {"mode": "merge", "primary_key": "id", "sequence_by": "v"}
 
@@ -185,3 +186,33 @@ def test_redo_gives_a_new_type_to_a_table_whose_file_was_corrected_for_it(site, 
     site.project.run()
     assert site.project.redo("t").ok
     assert (site.rows(), site.states()) == ([(1, 5), (2, 3)], {"f": "ok"})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"mode": "replace", "files": "latest"}, {"mode": "replace_partitions", "partition_by": "day"}],
+    ids=str,
+)
+def test_a_delivery_stays_out_under_another_name(site, options):
+    site.loader("in/{sent:%Y%m%d}*.csv", **options)
+    site.deliver("in/20250301.csv", "day,n\n2025-03-01,1\n")
+    site.deliver("in/20250302.csv", "day,n\n2025-03-01,2\n")
+    site.project.undo("in/20250302.csv")
+    site.move("in/20250302.csv", "in/20250302_wrong.csv")
+    assert site.run().ok and site.rows("SELECT n FROM t") == [(1,)]
+    assert site.project.redo("in/20250302_wrong.csv").ok and site.rows("SELECT n FROM t") == [(2,)]
+
+
+@pytest.mark.parametrize("command", [("undo", "in/a.csv"), ("erase", "t", "--where", "id = 1")])
+def test_a_rival_that_commits_while_the_work_is_planned_stops_nothing(cloud, monkeypatch, command):
+    cloud.loader()
+    cloud.deliver("in/a.csv", "id\n1\n")
+    claim = Ledger.claim
+
+    def after_a_rival(*arguments):
+        monkeypatch.setattr(Ledger, "claim", claim)
+        cloud.deliver("in/b.csv", "id,v\n2,2\n")
+        return claim(*arguments)
+
+    monkeypatch.setattr(Ledger, "claim", after_a_rival)
+    assert cloud.cli(*command, "--yes").status == 0 and cloud.rows() == [(2, 2)]

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from bqfeed.digest import fingerprint
 from bqfeed.errors import Conflict
-from bqfeed.ledger.records import Facts, LoadedFile, Record
+from bqfeed.ledger.records import ChangedRows, Facts, LoadedFile, Record
 from bqfeed.ledger.scope import Scope
 from bqfeed.ledger.table import LedgerTable
 from bqfeed.ports import Fence, Transaction, Warehouse
@@ -38,6 +38,8 @@ class Ledger:
         self._newest = 0
         self._expected, self._expected_fences = Scope(), set[str]()
         self._deferred: list[Record[Facts]] = []
+        # By target and item. Work that is held may have an earlier result that still stands.
+        self._latest: _Index = {}
         self.forget()
 
     def forget(self) -> None:
@@ -46,10 +48,12 @@ class Ledger:
         self._known = Scope()
         # Each was read no later than any of the records, so a commit under it can trust them all.
         self._fences: dict[str, Fence] = {}
-        # By target and item. Work that is held may have an earlier result that still stands.
-        self._latest: _Index = {}
+        # That rows have changed stays true, and no plan asks for those records again.
+        known = (record for items in self._latest.values() for record in items.values())
+        changes = [record for record in known if isinstance(record.facts, ChangedRows)]
+        self._latest = {}
         self._done: _Index = {}
-        self._keep(self._deferred)
+        self._keep([*changes, *self._deferred])
 
     def expect(self, scope: Scope, fences: Collection[str] = ()) -> None:
         """Have the next read take in these too."""

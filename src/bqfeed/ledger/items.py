@@ -6,6 +6,10 @@ ROSTER = "step:"
 FUNCTIONS = "functions:installed"
 
 
+def layout_item(table: object) -> str:
+    return f"layout:{table}"
+
+
 def memory_item(name: TableName | str) -> str:
     return f"memory:{name}"
 

@@ -46,6 +46,8 @@ class LoadedFile(Tried, frozen=True, kw_only=True):
     # Which loading of the file this was, and what its rows hold in _source_file, if anything.
     commit: int = 0
     label: str = ""
+    # When these bytes were first recorded, if that was earlier and may bear on erased rows.
+    known_since: int = 0
     rejected: int = 0
     # What was said of how it was read, such as which totals were left out.
     remark: str = ""
@@ -126,6 +128,23 @@ class Holding(Facts, frozen=True, kw_only=True):
     reopened: int = 0
 
 
+class Layout(Facts, frozen=True, kw_only=True):
+    """Under a query's writer id and `layout:`: how the rows that it has in a table were written."""
+
+    kind = "layout"
+
+    identity: str = ""
+    # A fingerprint of the mode and its keys. Empty if the rows were written in several ways.
+    keys: str = ""
+    # The variables of its parts, and a fingerprint of the trigger that gave their values.
+    names: tuple[str, ...] = ()
+    trigger: str = ""
+    # Whether all the rows could be worked out again.
+    is_derived: bool = False
+    # The commit that last took them all away.
+    rebuilt_at: int = 0
+
+
 class Memory(Facts, frozen=True, kw_only=True):
     """Under a table and `memory:`: what its files have shown, so that later ones are read alike."""
 
@@ -154,6 +173,8 @@ class Memory(Facts, frozen=True, kw_only=True):
     has_erased: bool = False
     # Where it has no keys: the columns that each erased row was hashed by.
     erased_by: tuple[tuple[str, ...], ...] = ()
+    # The columns that picked the erased rows: its keys then, or those of the condition.
+    picked_by: tuple[tuple[str, ...], ...] = ()
     # A fingerprint of the key that its hashed columns were made with.
     hash_key: str = ""
 
@@ -196,6 +217,9 @@ class Member(Facts, frozen=True, kw_only=True):
     lane: str = ""
     # For a step that sends messages: when it was first seen.
     since: int = 0
+    # When a command last put its results right; and when its definition last changed.
+    mended_at: int = 0
+    edited_at: int = 0
 
 
 class Bookmark(Facts, frozen=True, kw_only=True):
@@ -282,3 +306,8 @@ def is_valid(record: Record[Tried], identity: str) -> bool:
     """Dropping a table voids its records. What was skipped before there was one stays skipped."""
     own = record.facts.identity
     return own == identity or (not own and record.outcome != "done")
+
+
+def known_since(record: Record[LoadedFile]) -> int:
+    """When its bytes were first recorded, as far as that bears on rows that were erased."""
+    return record.facts.known_since or record.facts.commit or record.at

@@ -22,7 +22,7 @@ def run_for_stray(run: Run, table: TableName) -> Run:
 
 def upgrade(run: Run) -> None:
     """Before a record is added that an earlier bqfeed could not read."""
-    Runner(run, Request()).upgrade()
+    run.persist(lambda: Runner(run, Request()).upgrade())
 
 
 def follow(run: Run, feeds: set[str]) -> Report:

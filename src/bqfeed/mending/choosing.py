@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from bqfeed.archives import as_landed
 from bqfeed.errors import ConfigError, Error
 from bqfeed.ledger.scope import Scope
+from bqfeed.mending.aftermath import upgrade
 from bqfeed.mending.consequences import built_on
 from bqfeed.patterns import Pattern, Values
 from bqfeed.pending.files import FilePlan
@@ -18,7 +19,6 @@ from bqfeed.pending.work import Verdict, Work
 from bqfeed.ports import Blob
 from bqfeed.report import Report, StepResult
 from bqfeed.run import Request, Run
-from bqfeed.runner import Runner
 from bqfeed.schema import TableName
 from bqfeed.status import results_of, work_name
 
@@ -90,7 +90,7 @@ def _owed(downloads: list[Entry], chosen: Chosen) -> list[Entry]:
 
 
 def skip(run: Run, what: Sequence[str], feed: str) -> Report:
-    Runner(run, Request()).upgrade()
+    upgrade(run)
     open_work = [
         (plan, entry)
         for plan, entry in _survey(run)
@@ -132,13 +132,28 @@ def redoing(
     _check_files_are_there(scene, what, is_in_time)
     chosen = _named(run, found, what, "a table or a file that the feeds have worked on")
     chosen = [pair for pair in chosen if is_in_time(pair[1].work.values)]
+    chosen = _with_whole_tables(chosen, found)
     for plan, entry in chosen:
         if isinstance(plan, PartPlan) and plan.questions.is_edited(entry.work):
             plan.questions.check_start_over()
-    ids = frozenset(entry.work.id for _, entry in chosen)
-    request = replace(_request(chosen), redone=ids, is_thorough=bool(what))
+        if isinstance(plan, PartPlan) and plan.has_other_layout(entry.work):
+            plan.check_rebuilding(entry.work)
     work = results_of((plan.step, entry) for plan, entry in chosen)
-    return request, work + built_on(scene, ((p.step, e.work.values) for p, e in chosen))
+    work += built_on(scene, ((plan.step, entry.work.values) for plan, entry in chosen))
+    feeds = {result.feed for result in work}
+    ids = frozenset(entry.work.id for _, entry in chosen)
+    return Request(feeds=frozenset(feeds), redone=ids, is_thorough=bool(what)), work
+
+
+def _with_whole_tables(chosen: Chosen, found: Chosen) -> Chosen:
+    """A query's table that must be rebuilt needs the work of all its values."""
+    rebuilt = {
+        entry.work.output
+        for plan, entry in chosen
+        if isinstance(plan, PartPlan) and plan.has_other_layout(entry.work)
+    }
+    ids = {entry.work.id for _, entry in chosen}
+    return [(plan, e) for plan, e in found if e.work.id in ids or e.work.output in rebuilt]
 
 
 def _check_files_are_there(

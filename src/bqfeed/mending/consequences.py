@@ -33,7 +33,7 @@ def _inherited(
         for values in reached.get(source, {}).values():
             yield {name: values[name] for name in role.uses if name in values}
     is_triggered = any(reached.get(other) for other in scene.lineage.triggers[feed.name])
-    follows = (role.is_current or role.filters) and any(map(reached.get, role.lookups))
+    follows = (feed.is_watching or role.is_current) and any(map(reached.get, role.lookups))
     if (is_triggered or follows) and not step.files:
         yield {}
 

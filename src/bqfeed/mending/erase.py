@@ -59,7 +59,7 @@ def erase(run: Run, table: str, where: str, confirm: Callable[[Erasure], bool]) 
         return Eraser(Scene(own, Request()), step, name, where)
 
     with run.warehouse.session():
-        erasure = eraser().preview()
+        erasure = own.persist(lambda: eraser().preview())
     price(run, erasure.work[1:])
     # Others may work while a person makes up their mind.
     run.pause()
@@ -157,6 +157,7 @@ class Eraser:
         targets = {str(table.name), *(self._scene.roster[each].target for each in steps)}
         blank_alerts(run, feeds)
         run.warehouse.purge()
+        self._scene.roster.note_mending(step)
         audience, commit = self._scene.roles.audience(step), run.ledger.next_commit()
         with editing(run, target, audience, table.fields, commit) as (transaction, edits, added):
             memory = target.memory
@@ -165,9 +166,12 @@ class Eraser:
                 if rejects:
                     edits.insert(bars, {erased.KEY: self._dialect.sha256("raw")}, rejects)
                 if target.keys:
-                    self._bar_keys(bars, edits)
+                    picked, rows = self._fields(target.keys, table), self._bar_keys(bars, edits)
                 else:
+                    picked, rows = self._picking_fields(), self._rows
                     memory = self._bar_rows(bars, edits, memory)
+                if picked and step.files:
+                    memory = self._bar_values(bars, edits, memory, picked, rows, commit)
             edits.delete(table, self._rows.partition(" WHERE ")[2], ROWS)
             if rejects:
                 transaction.execute(f"DELETE FROM {rejects}", writes=rejects_of(table.name))
@@ -199,8 +203,27 @@ class Eraser:
         edits.insert(bars, hashes, self._rows)
         return replace(memory, erased_by=tuple(dict.fromkeys((*memory.erased_by, names))))
 
-    def _bar_keys(self, bars: Table, edits: Edits) -> None:
-        """Note the last change of each key that is to stay out, and forget the keys' order."""
+    def _picking_fields(self) -> list[Field]:
+        """The condition's, if any row with their values in an erased one would meet it too."""
+        fields = [f for f in self._table.fields if key_of(f.name) in names_in(self._where)]
+        are_plain = not any(f.repeated or f.fields or f.name.startswith("_") for f in fields)
+        return fields if are_plain else []
+
+    def _bar_values(
+        self, bars: Table, edits: Edits, memory: Memory, picked: list[Field], rows: str, commit: int
+    ) -> Memory:
+        """So that today's files bring back no such row, even one that was overwritten by now."""
+        hashes = f"SELECT DISTINCT {erased.picked_hash(self._dialect, ROWS, picked)} AS own"
+        values = {erased.KEY: "own", self._dialect.name(erased.UNTIL): f"'{commit}'"}
+        edits.insert(bars, values, f"({hashes} FROM {rows}) AS __h WHERE own IS NOT NULL")
+        names = tuple(field.name for field in picked)
+        return replace(memory, picked_by=tuple(dict.fromkeys((*memory.picked_by, names))))
+
+    def _bar_keys(self, bars: Table, edits: Edits) -> str:
+        """Note the last change of each key that is to stay out, and forget the keys' order.
+
+        Returns what stands after FROM for those keys.
+        """
         dialect, target, table = self._dialect, self._target, self._table
         side = target.side if target.mode.is_keyed else None
         keys = self._fields(target.keys, table)
@@ -237,6 +260,7 @@ class Eraser:
             self._add_bars(edits, bars, rows, keys, sequence, "''", "TRUE")
         if side:
             edits.delete(side, is_gone)
+        return f"{gone} AS {ROWS}"
 
     def _until_now(self, last: str, keys: list[Field], sequence: list[Field]) -> str:
         """Where the sequence is a time, every change from before the erasure is an old one."""

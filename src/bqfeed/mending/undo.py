@@ -126,14 +126,13 @@ def _previews(scene: Scene, loads: Sequence[Load]) -> Iterator[StepResult]:
 def _carry_out(run: Run, load: Load) -> None:
     with run.warehouse.session({"feed": load.step.feed, "step": load.step.name}):
         run.start_step()
-        if (prepared := _prepared(Scene(run, Request()), load)).latest:
+        scene = Scene(run, Request())
+        if (prepared := _prepared(scene, load)).latest:
+            scene.roster.note_mending(load.step)
             prepared.carry_out()
 
 
-def undo(run: Run, what: Sequence[str], confirm: Callable[[list[StepResult]], bool]) -> Report:
-    if not what:
-        raise ConfigError("undo needs the paths of the files.")
-    upgrade(run)
+def _planned(run: Run, what: Sequence[str]) -> tuple[list[StepResult], list[tuple[Run, Load]]]:
     scene, work = Scene(run, Request()), list[StepResult]()
     todo: list[tuple[Run, Load]] = []
     for target, paths in _files_named(run, what).items():
@@ -142,6 +141,14 @@ def undo(run: Run, what: Sequence[str], confirm: Callable[[list[StepResult]], bo
             loads = loads or _loads_of(own, target, paths)
             work += _preview(own, loads)
             todo += ((own.run, load) for load in loads)
+    return work, todo
+
+
+def undo(run: Run, what: Sequence[str], confirm: Callable[[list[StepResult]], bool]) -> Report:
+    if not what:
+        raise ConfigError("undo needs the paths of the files.")
+    upgrade(run)
+    work, todo = run.persist(partial(_planned, run, what))
     price(run, [result for result in work if result.outcome == "pending"])
     if work:
         # Others may work while a person makes up their mind.

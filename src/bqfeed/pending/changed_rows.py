@@ -47,6 +47,9 @@ class Changes:
                 hits = _Hits(filter, {r.item.removeprefix(prefix): r.at for r in records})
                 self._by_table.setdefault(key, {}).setdefault(filter.variable, []).append(hits)
 
+    def follows(self, key: str) -> bool:
+        return key in self._by_table
+
     def commits(self, values: Values) -> dict[str, int]:
         """For each table, the latest commit that changed rows which these values pick."""
         return {

@@ -32,13 +32,16 @@ class Judge:
     def _by_record(self, work: Work, past: Past | None, setting: Setting) -> Verdict:
         request = self._request
         if past and past.is_void:
-            return _due(f"{work.output} was dropped, or another program has made it anew.")
+            return _due(f"{work.output} was dropped, or has been made anew.")
         if past is None or past.run != self._run:
             if setting.is_forced or work.id in request.redone or work.id in request.retried:
                 return _due("It was asked for.")
         if past is None:
             return setting.pause or _due("It has not been done yet.")
         is_troubled = past.outcome in ("held", "failed")
+        if setting.has_other_layout and not is_troubled:
+            reason = f"{work.output} has rows of another mode, key or variable."
+            return _due(reason) if setting.rebuilds else Verdict("outdated", reason)
         for item, (digest, commit) in work.causes.items():
             seen = past.causes.get(item)
             if seen is None or seen[0] != digest or seen[1] < commit:

@@ -11,25 +11,19 @@ from bqfeed.ledger.items import (
     bookmark_item,
     head_item,
     holding_item,
+    layout_item,
     memory_item,
     question_item,
     sent_item,
 )
-from bqfeed.ledger.records import (
-    TROUBLED,
-    Answer,
-    Facts,
-    Head,
-    Holding,
-    Part,
-    Record,
-    is_valid,
-)
+from bqfeed.ledger.records import TROUBLED, Answer, Facts, Head, Holding, Part, Record, is_valid
 from bqfeed.ledger.scope import Scope
 from bqfeed.names import fill_path
 from bqfeed.patterns import Values
 from bqfeed.pending.causes import Cause, digest_of, parse_time
 from bqfeed.pending.changed_rows import Changes
+from bqfeed.pending.layouts import Layouts
+from bqfeed.pending.lookups import mends_of
 from bqfeed.pending.questions import Questions
 from bqfeed.pending.recalled import all_parts
 from bqfeed.pending.scene import Entry, Plan, Scene, firmest, stopping
@@ -67,8 +61,9 @@ def parts_scope(scene: Scene, step: Step, causes: Iterable[Cause]) -> Scope:
 
 
 def _destination_items(destination: str | TableName) -> list[str]:
-    memory = [memory_item(destination)] if isinstance(destination, TableName) else []
-    return [holding_item(str(destination)), *memory]
+    if isinstance(destination, TableName):
+        return [holding_item(str(destination)), memory_item(destination), layout_item(destination)]
+    return [holding_item(destination)]
 
 
 def _destination(run: Run, step: Step, values: Values) -> str | TableName:
@@ -102,7 +97,8 @@ class PartPlan(Plan):
         member = scene.roster[step]
         self.writer, self._member = member.target, member.facts
         self._changes = Changes(scene, step)
-        self.questions = Questions(scene, step)
+        self._mends = mends_of(scene, step)
+        self.questions, self.layouts = Questions(scene, step), Layouts(scene, step)
         self._groups: dict[str, list[Cause]] = {}
         number = self.feed.steps.index(step)
         works, names = [], {}
@@ -158,6 +154,7 @@ class PartPlan(Plan):
         through, last = self._through(part), self.run.ledger.latest(Part, self.writer, part)
         values = {name: values[name] for name in role.uses}
         tables = self._changes.commits(values)
+        tables |= {key: mend.asked for key, mend in self._mends.items() if key not in tables}
         # A slot's work describes its moment, unless it is the latest word on a destination.
         if self.feed.is_watching or (role.overwrites and role.is_repeatable):
             for source in role.sources:
@@ -243,6 +240,11 @@ class PartPlan(Plan):
         last = last or max(former, key=lambda record: record.at, default=None)
         standing = (last, *(former if self.role.mode.accumulates else ()))
         is_edited = any(record and record.facts.definition in earlier for record in standing)
+        is_edited |= any(
+            mend.edited > last.facts.tables.get(key, last.facts.since or last.at)
+            for key, mend in self._mends.items()
+            if last and not self._changes.follows(key)
+        )
         if self.step.fetches and last:  # a download has no place in the roster
             is_edited = last.facts.definition != self._member.definition
         return last, is_edited
@@ -298,6 +300,8 @@ class PartPlan(Plan):
             must_return=holding.is_behind and holding.top == work.rank and self._returns,
             lacks_source=bool(lacking),
             has_other_question=self.questions.is_edited(work),
+            has_other_layout=self.has_other_layout(work),
+            rebuilds=self.layouts.rebuilds(work, self.table(work)),
             is_forced=any(cause.is_forced for cause in through),
             blocker=firmest([*stops, self.waiting_for(work.values)]),
         )
@@ -316,9 +320,24 @@ class PartPlan(Plan):
             return False
         name, table = self._tables[work.part]
         if is_valid(last, table.identity if table else ""):
-            return False
+            return last.at < self.layouts.rebuilt_at(work, table)
         # A table that another program made, with rows, has what was appended to the one before.
         return not memory_of(self.run.ledger, name, table, self.role.mode).found_at
+
+    def has_other_layout(self, work: Work) -> bool:
+        return self.layouts.is_mixed(work, self.table(work))
+
+    def check_rebuilding(self, work: Work) -> None:
+        """Raises unless a table that `has_other_layout` can get this work's rows back."""
+        table, causes = self.table(work), self._groups[work.part]
+        assert table
+        obstacle = self.layouts.obstacle(table)
+        is_gone = not any(cause.blob if self.feed.files else cause.item for cause in causes)
+        if is_gone and self.layouts.needs_causes and not obstacle:
+            obstacle = f"{causes[0].item or work.part.removeprefix('part:')} is gone."
+        if obstacle:
+            hint = "`bqfeed skip` accepts it as it is. To start afresh, drop the table."
+            raise Error(f"{table.name} cannot be rebuilt: {obstacle}", hint=hint)
 
     def table(self, work: Work) -> Table | None:
         return self._tables[work.part][1] if work.part in self._tables else None
@@ -397,6 +416,7 @@ class PartPlan(Plan):
         ]
         records += self._answers(work, part, outcome)
         records += self.questions.records(entry, outcome, rows)
+        records += self.layouts.records(entry, table, part.identity, outcome, commit)
         is_late = work.rank < holding.top
         if outcome == "done" and work.is_retracted:
             records.append(self._holding_without(work, commit))

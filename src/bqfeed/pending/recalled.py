@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from bqfeed.ledger.items import holding_item, memory_item
+from bqfeed.ledger.items import holding_item, layout_item, memory_item
 from bqfeed.ledger.records import LoadedFile, Part
 from bqfeed.ledger.scope import Scope
 from bqfeed.pending.causes import FILE_VARIABLE, Cause, Sight
 from bqfeed.pending.changed_rows import Changes, watches_of
+from bqfeed.pending.lookups import mends_of
 from bqfeed.pending.scene import Scene
 from bqfeed.pending.work import part_of
 from bqfeed.spec.resolved import Feed, Step
@@ -22,7 +23,7 @@ def all_parts(scene: Scene, steps: Iterable[Step]) -> Scope:
         scope.prefixes.update(prefix for _, _, prefix in watches_of(scene, step))
         if step.destination and step.destination.names:
             start = scene.run.table_start(step.table) if step.table else step.destination.prefix
-            scope.prefixes.update((holding_item(start), memory_item(start)))
+            scope.prefixes.update((holding_item(start), memory_item(start), layout_item(start)))
     return scope
 
 
@@ -55,6 +56,7 @@ def recalled_parts(
         role, member = scene.roles[step], scene.roster[step]
         if sight.is_whole:
             is_searched = not sight.is_narrowed or bool(member.facts.earlier or role.filters)
+            is_searched |= any(mends_of(scene, step).values())
             # A late or undone value may bring back a greater one, whose file is through.
             is_searched |= any(role.is_ordered or cause.is_undone for cause in causes)
         else:

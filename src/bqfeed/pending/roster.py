@@ -67,6 +67,13 @@ class Roster:
             raise self._unclear[step]
         return self._members[step]
 
+    def note_mending(self, step: Step) -> None:
+        """Before a command puts the step's results right."""
+        if not (step.fetches or self._run.config.is_ad_hoc):
+            member = replace(self[step].facts, mended_at=self._run.ledger.next_commit())
+            self._members[step] = Record(self[step].target, ROSTER, member)
+            self._run.ledger.defer([self._members[step]])
+
     def _seen(self, step: Step) -> Member:
         definition = self._roles[step].definition
         return Member(
@@ -130,7 +137,11 @@ class Roster:
             earlier=earlier,
             lane=old.lane,
             since=old.since,
+            mended_at=old.mended_at,
+            edited_at=old.edited_at,
         )
+        if definition != old.definition:
+            member = replace(member, edited_at=self._run.ledger.next_commit())
         return Record(stored.target, ROSTER, member)
 
     def _lane(self, step: Step, seen: Member, steps: list[Step]) -> str:

@@ -27,8 +27,8 @@ def slots_from(
     return (slot for slot in in_utc if (slot <= moment if backwards else slot > moment))
 
 
-def cause_of(feed: Feed, slot: dt.datetime) -> Cause:
-    local = slot.astimezone(zone_named(feed.timezone))
+def cause_of(slot: dt.datetime, zone: str) -> Cause:
+    local = slot.astimezone(zone_named(zone))
     return Cause({"run_date": local.date(), "run_time": local}, f"slot:{slot.isoformat()}")
 
 

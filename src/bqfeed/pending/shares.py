@@ -152,8 +152,10 @@ class Share:
         is_displaced &= last is not None and not is_left_out
         if is_left_out:
             setting = replace(setting, is_latest=False, is_wanted=False, must_return=False)
+        # What a replace passed over would be in its table under any other mode.
+        is_missing = known and known.outcome == "superseded" and not self._mode.overwrites
         past = known and Past(
-            known.outcome,
+            "done" if is_missing else known.outcome,
             known.run,
             known.time,
             {} if is_displaced else {path: (known.facts.digest, 0)},
@@ -246,7 +248,7 @@ class Share:
         )
         # A file that is in its table already counts as loaded, so that it can grow.
         is_loaded = last.facts.is_doubtful or not entry.trouble
-        outcome = "done" if is_loaded else "skipped"
+        outcome = "done" if is_loaded and last.outcome != "superseded" else "skipped"
         record = self._run.record(step, self.target, last.item, facts, outcome, last.rows)
         return [record if entry.trouble else replace(record, step="")]
 

@@ -39,6 +39,8 @@ class Cursor(Struct, frozen=True, omit_defaults=True):
     settled: str = ""
     # The newest of the files that belong to a slot, when they were last listed.
     listed: float | None = None
+    # Each time zone that slots were started in, with the latest of those slots.
+    zones: tuple[tuple[str, dt.datetime], ...] = ()
 
 
 class Slots:
@@ -56,6 +58,11 @@ class Slots:
             return Cursor(unfinished=tuple(slot for slot in cursor.unfinished if slot <= limit))
         return replace(cursor, first=cursor.first or cursor.latest)
 
+    def _cause_of(self, slot: dt.datetime) -> Cause:
+        """A slot keeps its date and time when the feed gets another time zone."""
+        zones = (zone for zone, latest in self.cursor.zones if slot <= latest)
+        return cause_of(slot, next(zones, self._feed.timezone))
+
     @property
     def is_edited(self) -> bool:
         return self.cursor.steps != self._steps
@@ -70,7 +77,7 @@ class Slots:
         if request.days and feed.name in request.feeds:
             return [replace(cause, is_forced=is_forced) for cause in self._of_days(*request.days)]
         slots = self._scheduled(is_forced) if feed.schedule else self._named(is_forced)
-        return [replace(cause_of(feed, s), is_forced=is_forced and s == slots[-1]) for s in slots]
+        return [replace(self._cause_of(s), is_forced=is_forced and s == slots[-1]) for s in slots]
 
     def _of_days(self, first: dt.date, last: dt.date) -> list[Cause]:
         # A day's margin on each side covers every time zone.
@@ -79,7 +86,7 @@ class Slots:
             self._run.now, dt.datetime.combine(last, dt.time(), dt.UTC) + dt.timedelta(days=2)
         )
         slots = takewhile(lambda slot: slot <= end, slots_from(self._feed, start))
-        causes = (cause_of(self._feed, slot) for slot in slots)
+        causes = (self._cause_of(slot) for slot in slots)
         return [
             cause for cause in causes if str(first) <= str(cause.values["run_date"]) <= str(last)
         ]
@@ -120,7 +127,7 @@ class Slots:
             for slot in (slot for group in (ahead, slots) for slot in group):
                 if not paths or (slot < cursor.first and slot not in ahead):
                     break
-                pattern = step.files.bind(cause_of(feed, slot).values)
+                pattern = step.files.bind(self._cause_of(slot).values)
                 near = (path for path in paths if path.startswith(pattern.prefix))
                 if own := {path for path in near if match_path(pattern, path) is not None}:
                     paths -= own
@@ -132,7 +139,7 @@ class Slots:
         latest = self.cursor.latest
         if latest is None or latest in self.cursor.unfinished:
             return None
-        return replace(cause_of(self._feed, latest), is_past=True)
+        return replace(self._cause_of(latest), is_past=True)
 
     def recorded(self, steps: list[Step], *, is_thorough: bool) -> list[Cause]:
         """The earlier finished slots of these steps: all, or those of an earlier definition."""
@@ -150,7 +157,7 @@ class Slots:
                         found.add(slot_of(answer.item))
         slots = sorted(found - {*self.cursor.unfinished, self.cursor.latest})
         steps_in_all = len(self._feed.steps)
-        causes = (cause_of(self._feed, slot) for slot in slots if slot)
+        causes = (self._cause_of(slot) for slot in slots if slot)
         return [replace(cause, is_past=True, first_step=steps_in_all) for cause in causes]
 
     def state(self) -> str:
@@ -192,6 +199,10 @@ class Slots:
             latest = max(cursor.latest or slot, slot)
             cursor = replace(cursor, first=cursor.first or slot, latest=latest)
             cursor = replace(cursor, steps=self._steps, settled=settled)
+            if all(slot > latest for _, latest in cursor.zones):
+                zone, zones = self._feed.timezone, cursor.zones
+                earlier = zones[:-1] if zones and zones[-1][0] == zone else zones
+                cursor = replace(cursor, zones=(*earlier, (zone, slot)))
         self._save(cursor)
 
     def _save(self, cursor: Cursor) -> None:

@@ -67,7 +67,7 @@ def _time(run: Run, writer: str, part: str) -> int:
 def _part(feed: Feed, role: Role, answer: Record[Answer]) -> str:
     values = answer.facts.values
     if answer.item.startswith("slot:") and not feed.is_watching:
-        known = spelled(cause_of(feed, slot_of(answer.item)).values)
+        known = spelled(cause_of(slot_of(answer.item), feed.timezone).values)
         values = {name: known[name] for name in role.parts_by}
     return part_of(values)
 

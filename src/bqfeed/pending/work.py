@@ -88,6 +88,9 @@ class Setting(Struct, frozen=True):
     lacks_source: bool = False
     # It is a fetch that was edited, and has not read the rows behind its cursor since.
     has_other_question: bool = False
+    # Its table has rows that the step could no longer take back; and it would clear them away.
+    has_other_layout: bool = False
+    rebuilds: bool = False
     is_forced: bool = False
     # The verdict that takes the place of "due", if it must wait; and that for a new file only.
     blocker: Verdict | None = None

@@ -154,7 +154,7 @@ def _values(run: Run, feed: Feed, step: Step, given: Values) -> Values:
         return given
     if not feed.is_watching:
         slots = slots_from(feed, run.now, backwards=True) if feed.schedule else None
-        causes = [cause_of(feed, next(slots) if slots else run.now.astimezone(dt.UTC))]
+        causes = [cause_of(next(slots) if slots else run.now.astimezone(dt.UTC), feed.timezone)]
     elif not (causes := _causes(run, feed)):
         message = f"Nothing matches the trigger yet, so {{{wanted[0]}}} has no value."
         raise ConfigError(message, hint=f"Give one with --param {wanted[0]}=VALUE.")

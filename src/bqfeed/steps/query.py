@@ -30,7 +30,14 @@ class Query(Kind):
         assert step.table
         name = run.table_name(step.table, job.values)
         source = _source(job)
-        target = opened(run, step, name, job.plan.scope(job.work), is_one_of_several=bool(source))
+        target = opened(
+            run,
+            step,
+            name,
+            job.plan.scope(job.work),
+            is_rebuilt=job.plan.layouts.rebuilds(job.work, job.plan.table(job.work)),
+            is_one_of_several=bool(source),
+        )
         target.check_name()
         job.fence, options, commit = target.fence, target.options, run.ledger.next_commit()
         values = (f"{name}={value}" for name, value in spelled(job.values).items())
@@ -112,7 +119,7 @@ def _earlier_rows(job: Job, target: Target) -> list[Earlier]:
     role, options = job.plan.role, target.options
     earlier = [record for record in job.plan.earlier(job.work) if record.rows]
     is_redone = job.work.id in job.plan.scene.request.redone
-    if not earlier or target.mode.overwrites or options.snapshot:
+    if not earlier or target.mode.overwrites or target.is_rebuilt or options.snapshot:
         return []
     if not (role.takes_back or (is_redone and role.can_take_back)):
         if not target.mode.accumulates or options.on_rewrite or role.follows_download:

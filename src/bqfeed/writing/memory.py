@@ -31,7 +31,11 @@ def memory_of(ledger: Ledger, name: TableName, table: Table | None, mode: type[M
             return replace(known, remade_as=identity)
     found_at = time.time() if has_rows and mode.accumulates else 0
     return Memory(
-        identity=identity, found_at=found_at, has_erased=known.has_erased, erased_by=known.erased_by
+        identity=identity,
+        found_at=found_at,
+        has_erased=known.has_erased,
+        erased_by=known.erased_by,
+        picked_by=known.picked_by,
     )
 
 

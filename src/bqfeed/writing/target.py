@@ -169,6 +169,16 @@ class Target:
             else None
         )
 
+    def side_by_key(self) -> Table:
+        """The side table, to look up stored changes in before the commit has reshaped it."""
+        assert self.side
+        if not {key_of(field.name) for field in self.side.fields} >= {*self.keys, *self.sequence}:
+            raise Error(
+                f"{self.name} was merged by other columns, so this change cannot find its place.",
+                hint="`bqfeed redo` builds the table anew.",
+            )
+        return self.side
+
     def may_be_empty(self, field: Field) -> bool:
         table = self.table
         is_fixed = key_of(field.name) in self._filled or (

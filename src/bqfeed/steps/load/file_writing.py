@@ -13,11 +13,11 @@ from bqfeed.columns import own as columns
 from bqfeed.columns.inference import ColumnPlan
 from bqfeed.errors import DataError, Error
 from bqfeed.functions import install_functions
-from bqfeed.ledger.records import Facts, LoadedFile, Memory, Record
+from bqfeed.ledger.records import TROUBLED, Facts, LoadedFile, Memory, Record, known_since
 from bqfeed.masking import masked
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.files import FilePlan
-from bqfeed.ports import FILE, Staged, Transaction
+from bqfeed.ports import Staged, Transaction
 from bqfeed.ranks import day_in, moment_in, rank, time_in
 from bqfeed.reading.batch import Batch, File
 from bqfeed.reading.lake_folders import partition_values
@@ -261,20 +261,25 @@ class _FileWriting:
 
     def _without_erased(self, staged: Staged) -> Staged:
         """A file that has been loaded before does not bring back a row that was erased since."""
-        target, dialect, done = self._target, self._run.warehouse.dialect, self._run.ledger.done
-        if not (erased_by := target.memory.erased_by):
+        target, dialect = self._target, self._run.warehouse.dialect
+        times = ((number, self._known_since(number)) for number in self._batch.entries)
+        known = {number: since for number, since in times if since is not None}
+        bars = dialect.table(target.erased_name)
+        if not (test := erased.comes_back(dialect, bars, target.memory, staged.fields, known)):
             return staged
-        lane = self._plan.share_of(target.name).target
-        again = [n for n in self._batch.entries if done(LoadedFile, lane, self._chosen[n][0].path)]
-        bars = f"SELECT {erased.KEY} FROM {dialect.table(target.erased_name)}"
-        are_erased = (
-            f"{erased.row_hash(dialect, '__s', staged.fields, names)} IN ({bars})"
-            for names in erased_by
-        )
-        is_barred = (
-            f"{FILE} IN ({', '.join(map(str, [-1, *again]))}) AND ({' OR '.join(are_erased)})"
-        )
-        return replace(staged, sql=f"(SELECT * FROM {staged.sql} AS __s WHERE NOT ({is_barred}))")
+        return replace(staged, sql=f"(SELECT * FROM {staged.sql} AS __s WHERE NOT ({test}))")
+
+    def _known_since(self, number: int) -> int | None:
+        """When the file's bytes were first recorded. 0 if they are new, and None if it is."""
+        if not self._target.memory.has_erased:  # any erasure will be later than its next record
+            return None
+        (arrival, treatment), ledger = self._chosen[number], self._run.ledger
+        lane = self._plan.share_of(self._target.name).target
+        own = (kept(LoadedFile, lane, arrival.path) for kept in (ledger.latest, ledger.done))
+        records = [r for r in (*own, *treatment.replaces, *treatment.withdraws) if r]
+        records = [record for record in records if record.outcome not in TROUBLED]
+        times = [known_since(r) for r in records if r.facts.digest == arrival.digest]
+        return min(times, default=0) if records else None
 
     def _time_of(self, number: int) -> tuple[dt.date | None, bool]:
         """For a snapshot: its date variable, a date in its name, or else when it came."""
@@ -326,6 +331,7 @@ class _FileWriting:
                     "rows": counts.get(number, 0),
                     "commit": self._commit,
                     "label": treatment.label if is_traced and not treatment.after_line else "",
+                    "known_since": self._known_since(number) or 0,
                     "rejected": len(entry.source.rejected),
                     "remark": entry.source.remark,
                     "span": tuple(spans[number].blurred()) if number in spans else (),

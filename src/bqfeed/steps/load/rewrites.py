@@ -58,7 +58,9 @@ class Rewrites:
         mode, name = self._target.mode, arrival.path + self._share.lane
         earlier = None if arrival.path in self._left else self._share.loaded(arrival.path)
         if self._target.is_rebuilt or mode.overwrites or mode.reads_in_place:
-            return Treatment(name)
+            return Treatment(name, replaces=(renamed,) if renamed else ())
+        if renamed and mode.has_sources:
+            return Treatment(name, withdraws=(renamed,))
         if earlier is None:
             former = (renamed,) if renamed else self._former_parts(arrival)
             return self._of_new(arrival, name, former)

@@ -17,7 +17,7 @@ from bqfeed.steps.load.doubts import Doubt
 
 
 class Twin(NamedTuple):
-    # A file is renamed, and not only moved, if its variables have other values.
+    # A renamed file is read again: its variables have other values, or it is of a delivery.
     kind: Literal["moved", "renamed", "link", "copy"]
     path: str
     # None if it is to be loaded in the same batch.
@@ -29,15 +29,14 @@ class Twins:
         assert plan.step.files and isinstance(plan.step.options, Load)
         self._share, self._run, self._mode = share, plan.run, plan.role.mode
         self._pattern, self._on_copy = plan.step.files, plan.step.options.on_copy
-        # Files of a delivery are read together, so they need no record to be compared by.
-        self._is_recorded = self._mode.accumulates or self._mode.is_keyed
+        self._request = plan.scene.request
 
     def _variables(self, arrival: Arrival) -> str:
         return variables_of(self._pattern, arrival.values, arrival.path)
 
     def records(self, arrival: Arrival) -> Iterator[Record[Content]]:
         """For a file whose rows are in the table."""
-        if self._is_recorded:
+        if not self._mode.reads_in_place:
             yield from content_records(
                 self._share.target,
                 arrival.path,
@@ -50,7 +49,7 @@ class Twins:
         """By path, for those of a batch that have one."""
         if self._mode.reads_in_place:
             return {}
-        twins = self._among_loaded(arrivals) if self._is_recorded and self._share.table else {}
+        twins = self._among_loaded(arrivals) if self._share.table else {}
         alike: dict[object, list[Arrival]] = {}
         for arrival in arrivals:
             if arrival.path not in twins or twins[arrival.path].kind in ("moved", "renamed"):
@@ -93,21 +92,27 @@ class Twins:
             return None
         if record.outcome != "done":  # what was undone stays out under any name
             is_same = record.outcome == "undone" and content.variables == self._variables(arrival)
-            return Twin("link", path) if is_same and not self._share.latest(arrival.path) else None
+            own = self._share.latest(arrival.path)
+            is_asked = (self._share.target, arrival.path) in self._request.redone
+            is_new = not own or (own.facts.other == path and not is_asked)
+            return Twin("link", path) if is_same and is_new else None
         is_taken = match_path(self._pattern.loosened(), path) is not None
         blob = store.stat(path) if is_taken else None
         is_there = blob and (
             blob.version == record.facts.version or store.digest(blob) == arrival.digest
         )
         is_alike = content.variables == self._variables(arrival)
+        is_proven = (content.node and content.node == arrival.blob.node) or (
+            not is_taken and PurePosixPath(path).name == PurePosixPath(arrival.path).name
+        )
+        if self._mode.takes_deliveries:  # it is read with its delivery, whatever it is
+            is_renamed = is_proven and not (is_there or self._share.loaded(arrival.path))
+            return Twin("renamed", path, record) if is_renamed else None
         if blob and is_there:
             is_link = blob.node and blob.node == arrival.blob.node
             return (
                 Twin("link" if is_link else "copy", path, record) if is_link or is_alike else None
             )
-        is_proven = (content.node and content.node == arrival.blob.node) or (
-            not is_taken and PurePosixPath(path).name == PurePosixPath(arrival.path).name
-        )
         if not is_alike:
             return Twin("renamed", path, record) if is_proven and self._mode.accumulates else None
         # Elsewhere the same bytes may come again in good faith, after their file was cleared away.

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from bqfeed.columns.own import SOURCE_FILE
 from bqfeed.errors import Conflict
-from bqfeed.ledger.records import LEFT_OUT, Facts, LoadedFile, Memory, Record
+from bqfeed.ledger.records import LEFT_OUT, Facts, LoadedFile, Memory, Record, known_since
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.causes import FILE_VARIABLE
 from bqfeed.pending.files import FilePlan
@@ -164,6 +164,7 @@ class TableUndo:
                 digest=record.facts.digest,
                 version=record.facts.version,
                 commit=commit,
+                known_since=known_since(record),
                 last_of=tuple(last_of),
             )
             loaded = share.loaded(record.item)

@@ -210,11 +210,10 @@ class History(_ChangeLog):
         """A version can just go, unless it has taken the place of another file's."""
         if columns:
             return super()._keys_of(earlier, *columns)
-        assert self._target.side
         dialect, keys = self._dialect, ", ".join(self._keyed.keys)
         is_theirs = f"{RANK} IN ({dialect.texts(each.rank for each in earlier)})"
         return f"""
-            SELECT {keys} FROM {dialect.table(self._target.side.name)} AS __t
+            SELECT {keys} FROM {dialect.table(self._target.side_by_key().name)} AS __t
             GROUP BY {", ".join(dict.fromkeys([*self._keyed.keys, *self._placing]))}
             HAVING COUNTIF({is_theirs}) BETWEEN 1 AND COUNT(*) - 1"""
 

@@ -75,8 +75,8 @@ class Merge(Mode):
 
     def _keys_of(self, earlier: Sequence[Earlier], *columns: str) -> str:
         """A query for the keys in whose rows, or deletes, these files have a say."""
-        dialect, table, side = self._dialect, self._target.table, self._target.side
-        assert table and side
+        dialect, table, side = self._dialect, self._target.table, self._target.side_by_key()
+        assert table
         names = ", ".join((*self._keyed.keys, *columns))
         ranks, labels = (
             dialect.texts(e.rank for e in earlier),
@@ -108,9 +108,10 @@ class Merge(Mode):
         is_late = not top or any(origin.rank < top for origin in self.change.origins.values())
         if self._keyed.sequence or not (side and is_late) or self._target.is_rebuilt:
             return []
+        stored = self._dialect.table(self._target.side_by_key().name)
         found: list[Any] = self._warehouse.select(f"""
             SELECT DISTINCT __s.{FILE}, __t.{RANK}
-            FROM {self.change.staged.sql} AS __s JOIN {self._dialect.table(side.name)} AS __t
+            FROM {self.change.staged.sql} AS __s JOIN {stored} AS __t
                 ON {self._keyed.same_key("__t", "__s")}
             WHERE {self._bounds("__t")} AND __t.{RANK} > __s.{RANK} ORDER BY 1, 2""")
         ranks = ((number, rank) for number, rank in found if not is_of_query(rank))
