@@ -1,6 +1,6 @@
 """BigQuery's types as Arrow holds them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
@@ -32,3 +32,8 @@ def arrow_type(field: Field) -> pa.DataType:
 
 def arrow_schema(fields: Iterable[Field]) -> pa.Schema:
     return pa.schema((field.name, arrow_type(field)) for field in fields)
+
+
+def arrow_table(rows: Sequence[Sequence[object]], fields: Sequence[Field]) -> pa.Table:
+    columns = [[row[at] for row in rows] for at in range(len(fields))]
+    return pa.table(columns, schema=arrow_schema(fields))

@@ -134,7 +134,7 @@ class Staged(Struct, frozen=True):
     counts: dict[int, int] = {}
     # The table whose rows these are, all of them and as they are.
     table: TableName | None = None
-    # The same rows in this process, if they are few and a query on them would be a job.
+    # The same rows in this process and in order, if they are few and a query would be a job.
     at_hand: pa.Table | None = None
 
 

@@ -118,3 +118,18 @@ def test_types_that_only_bigquery_holds(cloud):
     cloud.deliver("in/a.csv", "v\n1.5\n")
     assert cloud.types() == {"v": "BIGNUMERIC"}
     assert "line 2" in cloud.refuse("in/b.csv", "v\nmany\n")
+
+
+def test_a_small_result_is_read_once_for_its_partitions_and_for_its_order(cloud, proxies):
+    daily = {"table": "u", "mode": "replace_partitions", "partition_by": "day"}
+    steps = [
+        {"sql": {"query": "SELECT day, n / 2 AS half FROM t WHERE day = @day", **daily}},
+        {"export": {"query": "SELECT day FROM u ORDER BY -half", "to": "out/u.csv"}},
+    ]
+    cloud.loader("in/{day:%Y%m%d}.csv", steps)
+    cloud.deliver("in/20250301.csv", "day,n\n2025-03-01,1\n")
+    proxies.bigquery.jobs.clear()
+    cloud.deliver("in/20250302.csv", "day,n\n2025-03-02,2\n")
+    verbs = [sql_of(job).split()[0] for job in proxies.bigquery.jobs]
+    assert verbs == ["BEGIN", "SELECT", "BEGIN", "SELECT", "UPDATE", "INSERT"]
+    assert cloud.reports() == {"u": ["2025-03-02", "2025-03-01"]}

@@ -30,6 +30,8 @@ def in_order(staged: Staged, columns: str) -> str:
 
 
 def read_in_order(staged: Staged, warehouse: Warehouse) -> Rows:
+    if staged.at_hand is not None:
+        return Rows(staged.fields, iter(staged.at_hand.to_batches()))
     return warehouse.read(in_order(staged, warehouse.dialect.names(f.name for f in staged.fields)))
 
 

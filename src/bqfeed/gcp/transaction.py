@@ -8,11 +8,10 @@ import re
 from collections.abc import Sequence
 
 import msgspec
-import pyarrow as pa
 from google.cloud import bigquery
 from msgspec.structs import replace
 
-from bqfeed.arrow import arrow_schema
+from bqfeed.arrow import arrow_table
 from bqfeed.dialect import Dialect
 from bqfeed.errors import Conflict, Error
 from bqfeed.gcp.jobs import Jobs
@@ -135,10 +134,8 @@ class BigQueryTransaction:
         text = msgspec.json.encode(rows).decode()
         columns = _DIALECT.names(field.name for field in table.fields)
         if len(text) > _MOST_PARAMETER_BYTES:
-            batch = pa.record_batch(
-                list(map(list, zip(*rows, strict=True))), arrow_schema(table.fields)
-            )
-            source = self._staging.from_batches([batch], table.fields).sql
+            batches = arrow_table(rows, table.fields).to_batches()
+            source = self._staging.from_batches(batches, table.fields).sql
         else:
             source = self._staging.as_parameter(text, table.fields)
         if self._fence and self._is_own_turn:

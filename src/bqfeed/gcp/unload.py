@@ -34,9 +34,10 @@ def through_engine(
 ) -> Blob:
     dialect, engine = warehouse.dialect, warehouse.engine()
     fields = [carried(field) for field in staged.fields]
-    rows = warehouse.read(in_order(staged, dialect.reshaped(staged.fields, fields)))
-    schema = arrow_schema(fields)
-    table = pa.Table.from_batches([batch.cast(schema) for batch in rows.batches], schema)
+    if (table := staged.at_hand) is None:
+        rows = warehouse.read(in_order(staged, dialect.reshaped(staged.fields, fields)))
+        schema = arrow_schema(fields)
+        table = pa.Table.from_batches([batch.cast(schema) for batch in rows.batches], schema)
     typed = DUCKDB.typed(fields)
     with (
         tempfile.TemporaryDirectory(prefix="bqfeed-") as folder,

@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 from msgspec.structs import replace
 
+from bqfeed.arrow import arrow_schema
 from bqfeed.dialect import Dialect
 from bqfeed.digest import fingerprint
 from bqfeed.embedded.engine import Engine
@@ -28,7 +29,6 @@ from bqfeed.gcp.transaction import BigQueryTransaction
 from bqfeed.ports import (
     DRAFTS,
     IN_USE_FOR,
-    PLAIN_TYPES,
     Blob,
     Estimate,
     Fence,
@@ -39,7 +39,7 @@ from bqfeed.ports import (
     Staged,
     View,
 )
-from bqfeed.schema import Field, Table, TableName
+from bqfeed.schema import Field, Table, TableName, carried
 from bqfeed.sqltext.references import references
 from bqfeed.sqltext.routines import with_libraries
 from bqfeed.sqltext.words import split_last
@@ -283,13 +283,14 @@ class BigQueryWarehouse:
         before, query = split_last(sql)
         query, keys = with_sort_keys(query) if lazy else (query, [])
 
-        def run(job_id: str, name: TableName) -> object:
-            if not before:
-                return self._jobs.query(query, job_id, destination=str(name), **settings)
-            # A script can have no destination.
-            return self._jobs.query(
-                f"{before} CREATE TABLE {self.dialect.table(name)} AS {query}", job_id, **settings
-            )
+        jobs = []
+
+        def run(job_id: str, name: TableName) -> None:
+            if before:  # a script can have no destination
+                script = f"{before} CREATE TABLE {self.dialect.table(name)} AS {query}"
+                self._jobs.query(script, job_id, **settings)
+            else:
+                jobs.append(self._jobs.query(query, job_id, destination=str(name), **settings))
 
         table = self._staging.table(
             work and fingerprint(work, sql, {k: str(v) for k, v in parameters.items()}), run
@@ -304,13 +305,18 @@ class BigQueryWarehouse:
         staged = Staged(
             self.dialect.table(table.name), fields, table.rows, table.size, sort_keys=sort_keys
         )
-        return staged if lazy or fills else replace(staged, at_hand=self._if_few(table))
+        if fills or not self._is_few(table) or (keys and not jobs):
+            return staged
+        # A query's own result comes in its order, and a table's rows in any.
+        rows = self._jobs.stream(jobs[0]) if keys else self.head(table, table.rows)
+        at_hand = pa.Table.from_batches(rows.batches).select(range(len(fields)))
+        return replace(staged, at_hand=at_hand.cast(arrow_schema(fields)))
 
-    def _if_few(self, table: Table) -> pa.Table | None:
-        is_plain = {field.type_text for field in table.fields} <= PLAIN_TYPES
-        if is_plain and 0 < table.rows <= self.rows_worth_a_query and table.size <= 1 << 20:
-            return pa.Table.from_batches(self.head(table, table.rows).batches)
-        return None
+    def _is_few(self, table: Table) -> bool:
+        is_plain = all(
+            as_sent(carried(f)) == f and not (f.repeated or f.fields) for f in table.fields
+        )
+        return is_plain and 0 < table.rows <= self.rows_worth_a_query and table.size <= 1 << 20
 
     def as_staged(self, table: Table) -> Staged | None:
         is_plain = table.kind == "TABLE" and not (table.is_streamed or table.filtered_by)

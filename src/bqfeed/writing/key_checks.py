@@ -42,7 +42,7 @@ def tied_files(target: Target, change: Change, warehouse: Warehouse) -> list[tup
 def repeats_a_key(target: Target, change: Change, warehouse: Warehouse) -> bool:
     keys = [field for field in change.plan.staged if key_of(field.name) in target.keys]
     types = {field.type_text for field in keys}
-    with nearest(change.staged, warehouse, types=types) as (dialect, rows, select):
+    with nearest(change.staged, warehouse, types=types) as (dialect, rows, select, _):
         names = dialect.names(field.name for field in keys)
         return bool(select(f"SELECT 1 FROM {rows} GROUP BY {names} HAVING COUNT(*) > 1 LIMIT 1"))
 

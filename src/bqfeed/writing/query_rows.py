@@ -96,7 +96,7 @@ def _plan(given: _QueryRows, staged: Staged, target: Target, warehouse: Warehous
         evidence: Evidence = {}
         if questions := planner.questions():
             types = {field.type_text for field in given.fields}
-            with nearest(staged, warehouse, types=types) as (dialect, rows, select):
+            with nearest(staged, warehouse, types=types) as (dialect, rows, select, _):
                 survey, understand = Inquirer(dialect, planner.notations).survey(
                     _numbered(dialect, given.fields, rows), given.fields, questions
                 )

@@ -53,9 +53,12 @@ class Merge(Mode):
         if not (type := self._key_type):
             return {}
         name = self.change.name_of(self._target.keys[0], "primary_key")
-        with nearest(self.change.staged, self._warehouse, types={type}) as (dialect, rows, select):
+        with nearest(self.change.staged, self._warehouse, types={type}) as near:
+            dialect = near.dialect
             ends = (dialect.as_text(f"{end}({dialect.name(name)})", type) for end in ("MIN", "MAX"))
-            found = select(f"SELECT {FILE}, {', '.join(ends)} FROM {rows} GROUP BY {FILE}")
+            found = near.select(
+                f"SELECT {FILE}, {', '.join(ends)} FROM {near.rows} GROUP BY {FILE}"
+            )
         return {number: Span(type, low, high) for number, low, high in found}
 
     @cached_property
@@ -240,7 +243,7 @@ class Merge(Mode):
         firsts = self._dialect.first_of_each(keyed.changes, keyed.groups, newest_first, line)
         rivals, count = self._rivals(table, side), self.change.staged.rows or 0
         # Each statement is a wait, and a few changes are quicker to work out again than to keep.
-        is_small = bool(rivals) and count <= self._warehouse.rows_worth_a_query
+        is_small = count <= self._warehouse.rows_worth_a_query
         won = f"({firsts})" if is_small else edits.keep(firsts)
         if rivals:
             selects = " UNION ALL ".join(self._keys_beaten_by(*rival, won) for rival in rivals)
@@ -282,7 +285,9 @@ class Merge(Mode):
         """Where a later change may be stored, each with the condition that one is later."""
         stored, staged = of("__t", self._keyed.sequence), of("__s", self._keyed.sequence)
         rivals = []
-        if self._target.side:
+        # With no sequence, a query's result is later than all that is stored.
+        is_latest = not staged and all(is_of_query(o.rank) for o in self.change.origins.values())
+        if self._target.side and not is_latest:
             rivals.append((side, later([*stored, f"__t.{RANK}"], [*staged, f"__s.{RANK}"])))
         if self._target.table and self._has_sequence(table):
             is_tie = " AND ".join(map(" = ".join, zip(stored, staged, strict=True)))

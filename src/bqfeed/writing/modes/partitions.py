@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from bqfeed.columns.own import COMMIT, RANK, ROWS
+from bqfeed.dialect import Dialect
 from bqfeed.ports import FILE, Warehouse
 from bqfeed.schema import Field, Table, find
+from bqfeed.writing.at_hand import Nearest, nearest
 from bqfeed.writing.modes.covers import Contest, Cover, by_partition, contests, shrinkings
 from bqfeed.writing.modes.mode import Change, Mode, Span, Vacancy
 from bqfeed.writing.pruning import within
@@ -37,14 +39,11 @@ class ReplacePartitions(Mode):
 
     def __init__(self, target: Target, change: Change, warehouse: Warehouse) -> None:
         super().__init__(target, change, warehouse)
-        dialect = self._dialect
         partitioning = target.partitioning(change)
         field = partitioning and find(change.plan.fields, partitioning.column)
         assert partitioning and field
-        self._type, self._column = field.type, dialect.name(field.name)
-        self._unit = partitioning.unit
-        start = dialect.truncate(self._column, field.type, partitioning.unit)
-        self._part = f"COALESCE({dialect.as_text(start, field.type)}, '{_NO_PARTITION}')"
+        self._name, self._type, self._unit = field.name, field.type, partitioning.unit
+        self._part = self._part_in(self._dialect)
         self._staged, self._stored = self._read_covers()
         ranks = {earlier.rank for earlier in change.earlier}
         self._taken_back = {
@@ -60,23 +59,32 @@ class ReplacePartitions(Mode):
             for each in self.change.withdrawn
         )
 
-    def _read_covers(self) -> tuple[list[Cover], list[Cover]]:
-        """The staged ones; and the stored ones of the same partitions, or of the same files."""
-        dialect, change, side = self._dialect, self.change, self._target.side
-        staged = f"(SELECT {self._part} AS {_PART}, {FILE} FROM {change.staged.sql})"
+    def _part_in(self, dialect: Dialect) -> str:
+        start = dialect.truncate(dialect.name(self._name), self._type, self._unit)
+        return f"COALESCE({dialect.as_text(start, self._type)}, '{_NO_PARTITION}')"
+
+    def _select_covers(self, near: Nearest, side: Table | None) -> list[Any]:
+        dialect, change = near.dialect, self.change
+        staged = f"(SELECT {self._part_in(dialect)} AS {_PART}, {FILE} FROM {near.rows})"
         select = f"SELECT {_PART}, '', '', '', '', {FILE}, COUNT(*) FROM {staged} GROUP BY 1, 6"
-        if side and not self._target.is_rebuilt:
+        if side:
             # The first format knew only the partition and the rank.
             texts = {n: f"COALESCE({n}, '')" if find(side.fields, n) else "''" for n in _TEXTS}
             tests = [f"{_PART} IN (SELECT {_PART} FROM {staged})"]
             if named := [*change.earlier, *change.withdrawn, *change.revised]:
                 tests.append(f"""{_PART} IN (
-                    SELECT {_PART} FROM {dialect.table(side.name)}
+                    SELECT {_PART} FROM {near.side}
                     WHERE {RANK} IN ({dialect.texts(each.rank for each in named)})
                         OR {texts[_PATH]} IN ({dialect.texts(e.path or e.rank for e in named)}))""")
             select += f""" UNION ALL SELECT {", ".join(texts.values())}, -1, 0
-                FROM {dialect.table(side.name)} WHERE {" OR ".join(tests)}"""
-        rows: list[Any] = self._warehouse.select(select)
+                FROM {near.side} WHERE {" OR ".join(tests)}"""
+        return near.select(select)
+
+    def _read_covers(self) -> tuple[list[Cover], list[Cover]]:
+        """The staged ones; and the stored ones of the same partitions, or of the same files."""
+        change, side = self.change, None if self._target.is_rebuilt else self._target.side
+        with nearest(change.staged, self._warehouse, types={self._type}, side=side) as near:
+            rows = self._select_covers(near, side)
         own = change.writer
         return (
             [Cover(part, change.origins[n], n, count) for part, *_, n, count in rows if n >= 0],
@@ -191,7 +199,7 @@ class ReplacePartitions(Mode):
 
     def _bounds(self, parts: Collection[str]) -> str:
         starts = (None if part == _NO_PARTITION else part for part in parts)
-        return within(self._dialect, self._column, self._type, self._unit, starts)
+        return within(self._dialect, self._dialect.name(self._name), self._type, self._unit, starts)
 
     def side_fields(self) -> tuple[Field, ...]:
         return *(Field(name, "STRING") for name in _TEXTS), Field(COMMIT, "INT64")
@@ -207,7 +215,7 @@ class ReplacePartitions(Mode):
             return
         winners = [cover for cover in winners if cover.part in parts]
         swapped, covers = f"IN ({dialect.texts(sorted(parts))})", dialect.table(side.name)
-        if self._target.side:
+        if any(cover.part in parts for cover in self._stored):
             edits.delete(side, f"{_PART} {swapped}")
         edits.add(
             side,
