@@ -39,7 +39,7 @@ def ask(method: str, path: str) -> str:
 
 
 def deliver() -> None:
-    (project / "upload").write_text("id\n0\n")
+    (project / "upload").write_text(f"id\n{time.time_ns()}\n")
     (project / "upload").replace(project / f"in/new{time.time_ns()}.csv")
     if " done " not in (line := server.stdout.readline()):
         sys.exit(f"the file was not loaded: {line}")

@@ -1,7 +1,7 @@
 """Files in a watched folder that no feed takes, though their names nearly match."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from bqfeed.names import is_passed_over, match_path
@@ -18,22 +18,30 @@ _COPY_MARK = r"( ?\(\d+\)| ?(- )?copy( \d+)?)?"
 _DATA_ENDING = r"(\.(csv|tsv|txt|json|jsonl|ndjson|parquet|avro|xlsx?|gz|zip))+"
 
 
-def near_misses(run: Run, feed: Feed) -> list[Problem]:
+def near_misses(run: Run, feed: Feed, unmatched: Iterable[str] | None) -> list[Problem]:
+    """`unmatched` is what else starts as the trigger's files do, if those have been listed."""
+
+    def beside(pattern: Pattern) -> Iterable[str]:
+        is_listed = str(pattern) in map(str, feed.files) and pattern.prefix == pattern.folder
+        if is_listed and unmatched is not None:
+            return unmatched
+        return (blob.path for blob in run.store.list(pattern.folder, deep=pattern.is_deep))
+
     fetched = {str(step.path) for step in feed.steps if step.path}
     own = (p for text, p in feed.file_patterns.items() if p.is_matchable and text not in fetched)
-    return list(islice((miss for pattern in own for miss in _misses(run, pattern)), _MOST_TOLD))
+    misses = (miss for pattern in own for miss in _misses(run, pattern, beside(pattern)))
+    return list(islice(misses, _MOST_TOLD))
 
 
-def _misses(run: Run, pattern: Pattern) -> Iterator[Problem]:
+def _misses(run: Run, pattern: Pattern, paths: Iterable[str]) -> Iterator[Problem]:
     feeds = run.config.feeds.values()
     known = [
         each.for_matching()
         for feed in feeds
         for each in (*feed.files, *(p for step in feed.steps for p in (step.files, step.path) if p))
     ]
-    folder, alike = pattern.folder, _alike(pattern)
-    for blob in run.store.list(folder, deep=pattern.is_deep):
-        path = blob.path
+    alike = _alike(pattern)
+    for path in paths:
         if match_path(pattern, path) is None and alike.fullmatch(path) and not is_passed_over(path):
             if all(match_path(other, path) is None for other in known):
                 message = f"It nearly matches {pattern}, but {why_not(pattern, path)}"

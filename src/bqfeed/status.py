@@ -92,7 +92,9 @@ def _status(planner: Planner, feed: Feed, last_run: dt.datetime | None) -> FeedS
         held=list(dict.fromkeys(problems["held"])),
         failed=list(dict.fromkeys(problems["failed"])),
         troubles=troubles,
-        near_misses=[] if fault else near_misses(planner.run, feed),
+        near_misses=[]
+        if fault
+        else near_misses(planner.run, feed, planner.watcher(feed).unmatched),
     )
     found.rate()
     return found

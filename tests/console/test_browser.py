@@ -109,6 +109,21 @@ def test_a_held_file_shows_up_live_and_is_dealt_with_by_keyboard(local, page):
     expect(page.get_by_role("alert")).to_contain_text("not answering")
 
 
+def test_a_slow_count_of_problems_follows_its_page(local, page):
+    def as_if_slow(route):
+        late = 'id="trouble-count" data-from="/problems/count">'
+        route.fulfill(
+            body=re.sub(r'id="trouble-count"[^<]*', late, route.fetch().text()),
+            content_type="text/html",
+        )
+
+    local.land("in/bad.csv", "name,qty\ntent,many\n")
+    expect(page.locator(".node.feed")).to_contain_text("Held")
+    page.route("**/sql", as_if_slow)
+    page.goto("/sql")
+    expect(page.locator("#trouble-count[data-from]")).to_have_text("1")
+
+
 def test_from_run_now_to_a_recipe_a_chart_and_a_download(page):
     page.get_by_role("button", name="Run now").click()
     expect(page.locator(".timeline li")).to_have_count(2)

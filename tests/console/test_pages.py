@@ -410,3 +410,14 @@ def test_the_graph_runs_left_to_right_and_no_boxes_overlap(local):
         assert one.x + one.width <= drawing.width and one.y + one.height / 2 <= drawing.height
         beside = [other for other in drawing.nodes if other.x == one.x and other is not one]
         assert all(abs(other.y - one.y) > one.height for other in beside)
+
+
+def test_a_page_does_not_wait_for_a_status_that_was_slow(local, monkeypatch):
+    monkeypatch.setattr("bqfeed.console.view._SHORT_RUN", 0)
+    local.loader(columns={"n": "INT64"})
+    local.refuse("in/a.csv", "n\nmany\n")
+    with console(local) as client:
+        assert 'id="trouble-count">1<' in client.get("/sql").text
+        monkeypatch.setattr("bqfeed.console.view._FRESH_SECONDS", 1e-6)
+        assert 'data-from="/problems/count"><' in client.get("/sql").text
+        assert client.get("/problems/count").text == "1"

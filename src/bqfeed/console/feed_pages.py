@@ -29,6 +29,11 @@ def pulse() -> Response:
     return Response(g.pulse, mimetype="text/plain")
 
 
+@routes.get("/problems/count")
+def count() -> Response:
+    return Response(str(current_view().trouble_count or ""), mimetype="text/plain")
+
+
 @routes.app_template_global()
 def lines_around(feed: str, problem: Problem) -> list[tuple[int, str]]:
     view = current_view()

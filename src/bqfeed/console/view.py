@@ -93,6 +93,7 @@ class View:
         self.questions = Questions(daemon.open_project)
         # What people are in the middle of, by the ids in their pages' addresses.
         self._drafts: dict[str, object] = {}
+        self._status_seconds = 0.0
         self._checked: tuple[Config, list[Problem]] | None = None
 
     @property
@@ -167,7 +168,18 @@ class View:
         return self.config.feeds.get(name) or abort(404, f'There is no feed "{name}".')
 
     def statuses(self) -> list[FeedStatus]:
-        return self.remembered(("status", *self.config.feeds), self.project.status)
+        def timed() -> list[FeedStatus]:
+            began, statuses = time.monotonic(), self.project.status()
+            self._status_seconds = time.monotonic() - began
+            return statuses
+
+        return self.remembered(("status", *self.config.feeds), timed)
+
+    @property
+    def is_count_slow(self) -> bool:
+        """Whether a page that needs no status should leave `trouble_count` to follow it."""
+        version, _ = self._answers.get(("status", *self.config.feeds), ("", None))
+        return version != self._version and self._status_seconds > _SHORT_RUN
 
     def mistakes(self) -> list[Problem]:
         """In SQL that has not failed yet. They are looked for after an edit, and until mended."""

@@ -140,10 +140,16 @@ class Ledger:
         for key in sorted(keys):
             count = self._warehouse.fence(key)
             select += f" UNION ALL SELECT '{key}', '', 'fence', '', '', '', '', {count}, 0, ''"
-        rows: list[Any] = self._warehouse.select(select)
-        fences = {row[0]: Fence(row[0], row[7]) for row in rows if row[2] == "fence"}
-        rows[:] = (row for row in rows if row[2] != "fence")
-        self._keep(self.table.records(rows))
+        fences: dict[str, Fence] = {}
+
+        def without_fences(rows: Iterable[Any]) -> Iterator[Any]:
+            for row in rows:
+                if row[2] == "fence":
+                    fences[row[0]] = Fence(row[0], row[7])
+                else:
+                    yield row
+
+        self._keep(self.table.records(without_fences(self._warehouse.each_row(select))))
         return fences
 
     def _keep(self, records: Iterable[Record[Facts]]) -> None:

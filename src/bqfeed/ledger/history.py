@@ -1,6 +1,7 @@
 """Questions about the past, which no plan depends on."""
 
 import datetime as dt
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
@@ -23,12 +24,12 @@ def history(ledger: LedgerTable, feeds: Sequence[str], runs: int) -> list[StepRe
     notes = ", ".join(dialect.json_text("detail", key) for key in ("context", "rejected", "remark"))
     is_plain = f"kind = 'file' AND outcome = 'done' AND COALESCE({notes}) IS NULL"
     detail = f"CASE WHEN {is_plain} THEN '{{}}' ELSE detail END"
-    rows = ledger.warehouse.select(f"""
+    rows = ledger.warehouse.each_row(f"""
         {ledger.select(detail)} WHERE {wanted} AND run IN (
             SELECT run FROM {ledger.sql} WHERE {wanted}
             GROUP BY run ORDER BY MAX(recorded_at) DESC LIMIT {runs})
         ORDER BY recorded_at, kind DESC, item""")
-    return _results(cast(list[_Told], ledger.records(rows)))
+    return _results(cast(Iterable[_Told], ledger.records(rows)))
 
 
 def _results(records: Iterable[_Told]) -> list[StepResult]:
@@ -46,7 +47,8 @@ def _result(records: list[_Told]) -> StepResult:
         feed=first.feed,
         step=first.step,
         outcome=cast(Outcome, first.outcome),
-        paths=[r.item for r in records if isinstance(r.facts, LoadedFile) or _is_of_file(r)],
+        # The console keeps several answers, which share their paths.
+        paths=[sys.intern(record.item) for record in records if _is_of_file(record)],
         # What is past is not to be mended from here.
         problems=list(
             dict.fromkeys(replace(p, remedies=()) for r in records if (p := r.facts.problem))
@@ -71,7 +73,8 @@ def _result(records: list[_Told]) -> StepResult:
 
 
 def _is_of_file(record: _Told) -> bool:
-    return isinstance(record.facts, Answer) and bool(record.facts.version)
+    facts = record.facts
+    return isinstance(facts, LoadedFile) or (isinstance(facts, Answer) and bool(facts.version))
 
 
 def last_runs(ledger: LedgerTable) -> dict[str, dt.datetime]:

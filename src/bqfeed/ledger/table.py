@@ -2,7 +2,7 @@
 
 import datetime as dt
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -80,20 +80,17 @@ class LedgerTable:
         columns = [micros(f.name) if f.type == "TIMESTAMP" else f.name for f in _COLUMNS]
         return f"SELECT {', '.join(columns[:-1])}, {detail} FROM {self.sql}"
 
-    def records(self, rows: list[Any]) -> list[Record[Facts]]:
+    def records(self, rows: Iterable[Any]) -> Iterator[Record[Facts]]:
         decode = lru_cache(1)(lambda kind, detail: _DECODERS[kind].decode(detail))
-        # In place, so that a long result is not held twice.
-        for number, (target, item, kind, *names, count, at, detail) in enumerate(rows):
+        for target, item, kind, *names, count, at, detail in rows:
             outcome, feed, step, run = map(sys.intern, names)
             if format_1.is_format_1(kind, target, outcome):
                 facts = format_1.facts_of(kind, target, item, detail)
             else:
                 facts = decode(kind, detail)
-            target = sys.intern(target)
-            rows[number] = Record(target, item, facts, outcome, feed, step, run, count, at)
-        return rows
+            yield Record(sys.intern(target), item, facts, outcome, feed, step, run, count, at)
 
-    def listed(self, rows: Iterable[Any]) -> list[Record[Facts]]:
+    def listed(self, rows: Iterable[Any]) -> Iterator[Record[Facts]]:
         """From whole rows of the table, oldest first."""
         timed = [(*row[:8], (row[8] - moment(0)) // _MICROSECOND, row[9]) for row in rows]
         return self.records(sorted(timed, key=lambda row: row[8]))

@@ -108,7 +108,7 @@ def blank_messages(
         for t in targets
     )
     condition = f"({own}) AND {dialect.json_text('detail', 'problem.message')} IS NOT NULL"
-    records = ledger.records(run.warehouse.select(f"{ledger.select()} WHERE {condition}"))
+    records = list(ledger.records(run.warehouse.select(f"{ledger.select()} WHERE {condition}")))
     if records:
         # Not one that another worker adds meanwhile, which would be lost.
         newest = f"{dialect.micros('recorded_at')} <= {max(record.at for record in records)}"

@@ -32,6 +32,8 @@ class Watcher:
     def __init__(self, scene: Scene, feed: Feed) -> None:
         self._scene, self._run, self._feed = scene, scene.run, feed
         self._births: dict[str, Birth] = {}
+        # The files that a look everywhere has listed, and that the trigger does not take.
+        self.unmatched: list[str] | None = None
         self._unsaved: list[tuple[Note[Birth], Birth]] = []
 
     @property
@@ -79,6 +81,7 @@ class Watcher:
             del self._listing
             # Those that this run has written may be newer than the listing.
             found = {c.item: c for c in (*self._among(blobs), *self._files(feed.files[0], hints))}
+            self.unmatched = [blob.path for blob in blobs if blob.path not in found]
             scope = Scope(prefixes=[feed.files[0].prefix]) if narrowed is None else narrowed
             return Sight([*found.values()], scope, True, narrowed is not None, self._parsers)
         else:

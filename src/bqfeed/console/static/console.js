@@ -35,8 +35,17 @@ async function refresh(main) {
   if (!fresh) throw new Error(response.statusText);
   replaceContent(main, fresh);
   if (!main.querySelector(".running")) document.querySelector("#news[data-did=started]")?.remove();
-  document.getElementById("trouble-count").textContent = page.getElementById("trouble-count").textContent;
+  await showCount(page.getElementById("trouble-count"));
 }
+
+// In a large project the count of problems is slow to work out, so it follows its page.
+async function showCount({ dataset, textContent }) {
+  const response = dataset.from && (await fetch(dataset.from));
+  document.getElementById("trouble-count").textContent = response?.ok ? await response.text() : textContent;
+}
+
+const count = document.getElementById("trouble-count");
+if (count) showCount(count).catch(() => {});
 
 async function follow(main) {
   const began = performance.now();
