@@ -200,3 +200,18 @@ def test_all_columns_of_a_loaded_table_can_be_merged(site):
     site.deliver("in/a.csv", "id,v\n1,1\n")
     site.deliver("in/b.csv", "id,v\n1,2\n")
     assert site.rows("SELECT * FROM m") == [(1, 2, "in/b.csv")]
+
+
+@pytest.mark.parametrize("pattern", ["in/{shop}_{day:%Y%m%d}.csv", "in/{shop}_{day:%Y%m%d}*.csv"])
+def test_shops_that_fill_a_work_table_together_go_through_later_steps_as_one(site, pattern):
+    site.loader(
+        pattern, [sql("book", "SELECT n FROM t", mode="append")], mode="replace", files="all"
+    )
+    for n, name in enumerate(["north_20250303", "south_20250303", "north_20250304"], 1):
+        site.land(f"in/{name}.csv", f"n\n{n}\n")
+    site.run()
+    assert site.rows("SELECT n FROM book") == [(1,), (2,), (3,)]
+    site.land("in/south_20250304.csv", "n\n4\n")
+    assert site.project.wake(paths=["in/south_20250304.csv"]).ok
+    assert site.project.undo("in/north_20250303.csv").ok
+    assert (site.rows("SELECT n FROM book"), site.states()) == ([(2,), (3,), (4,)], {"f": "ok"})

@@ -14,7 +14,7 @@ from bqfeed.pending.causes import FILE_VARIABLE, Cause
 from bqfeed.pending.scene import Scene
 from bqfeed.pending.work import Verdict
 from bqfeed.ports import Blob
-from bqfeed.ranks import has_digit, rank
+from bqfeed.ranks import rank
 from bqfeed.spec.models import Load
 from bqfeed.spec.resolved import Step
 
@@ -50,28 +50,6 @@ class Finder:
         # The variables that a download goes by and its path does not show.
         self._hidden = [n for n in self._role.uses if n not in (*step.uses, FILE_VARIABLE)]
         self._is_snapshot = step.options.snapshot
-        self._shops = self._names_of_sources()
-
-    def _names_of_sources(self) -> dict[str, bool]:
-        """The text variables that `files: all` may span in a replace, and if it surely does."""
-        step, pattern = self._step, self._pattern
-        if self._is_snapshot and any(v.format for v in pattern.variables) and step.takes_trigger:
-            return {
-                v.name: True
-                for v in pattern.variables
-                if not (v.format or v.name in self._table.names)
-            }
-        if not (self._files == "all" and self._role.mode.overwrites and step.takes_trigger):
-            return {}
-        columns = getattr(step.options, "path_columns", ())
-        later = {name for other in self._feed.steps if other is not step for name in other.uses}
-        is_one_file = not pattern.has_wildcard
-        return {
-            v.name: v.name in columns or is_one_file
-            for v in pattern.variables
-            if not (v.format or v.name in self._table.names)
-            and (v.name in columns or v.name not in later)
-        }
 
     def turn(self, values: Values) -> str:
         """How a delivery's rank ends, where its path is every value's in turn."""
@@ -83,10 +61,7 @@ class Finder:
         mode, turn = self._role.mode, self.turn(values)
         shown = {n: v for n, v in values.items() if n not in (*self._hidden, FILE_VARIABLE)}
         own = rank(shown, path) + turn
-        for name in self._shops.keys() & shown.keys():
-            # Numbered folders, such as batch_7, follow one another.
-            if self._shops[name] or not has_digit(str(shown[name])):
-                del shown[name]
+        shown = {n: v for n, v in shown.items() if not self._role.gathers(n, v)}
         is_marked = self._feed.is_watching and not self._step.takes_trigger
         in_parts = (mode.overwrites and not self._is_snapshot) or (
             mode.takes_deliveries and (shown or is_marked or self._files)
@@ -114,9 +89,11 @@ class Finder:
             listed = self._listed([cause.values for cause in causes])
             self._await_markers(causes, listed)
             return listed
-        own = [[self._arrival(c.blob, c.values)] if c.blob else [] for c in causes]
+        own = [[self._arrival(c.blob, self._values_of(c))] if c.blob else [] for c in causes]
         mode = self._role.mode
-        if (is_whole and not (self._shops and self._role.takes_turns)) or self._pattern.is_literal:
+        if (
+            is_whole and not (self._role.shops and self._role.takes_turns)
+        ) or self._pattern.is_literal:
             return own
         if mode.reads_in_place:
             return self._listed([{n: c.values[n] for n in self._table.names} for c in causes])
@@ -132,6 +109,10 @@ class Finder:
             named = causes[at].values.get(FILE_VARIABLE)
             own[at] = [arrival for arrival in found if named in (None, arrival.path)]
         return own
+
+    def _values_of(self, cause: Cause) -> Values:
+        is_whole = all(self._role.shops.values())
+        return cause.values if is_whole else {**cause.values, **(self.values_at(cause.item) or {})}
 
     def _await_markers(self, causes: Sequence[Cause], found: list[list[Arrival]]) -> None:
         """A file that is newer than its every marker is of a delivery that is not complete."""
@@ -157,7 +138,7 @@ class Finder:
 
     def _listed(self, fillings: Sequence[Values]) -> list[list[Arrival]]:
         """The files that match once each of these is filled in."""
-        names = {*self._role.uses} - self._shops.keys()
+        names = {*self._role.uses} - self._role.shops.keys()
         keys = [tuple((n, v) for n, v in each.items() if n in names) for each in fillings]
         patterns = {key: self._pattern.bind(dict(key)) for key in keys}
         found = {

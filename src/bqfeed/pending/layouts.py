@@ -48,9 +48,7 @@ class Layouts:
         stored, today = table and self._stored(work, table.identity), self._today
         if self._role.overwrites or not (stored and stored.is_derived and today.is_derived):
             return False
-        # Appended rows are found through the files or tables that set them off.
-        are_traced = self._role.mode.accumulates and stored.trigger == today.trigger
-        return stored.keys != today.keys or not (stored.names == today.names or are_traced)
+        return (stored.keys, stored.names) != (today.keys, today.names)
 
     def rebuilds(self, work: Work, table: Table | None) -> bool:
         """Unasked, only if that takes one query, or all the step's work is new in any case."""

@@ -123,6 +123,9 @@ class Planner:
             self._expect(feed, self._scope(feed, sight.causes))
         elif feed.files:
             sight.causes += deleted_files(self.scene, feed, sight, names_files=watcher.names_files)
+        for role in (self.scene.roles[step] for step in feed.steps):
+            if not all(role.shops.values()):
+                sight.causes = [replace(c, values=role.gathered(c.values)) for c in sight.causes]
         if request.days and feed.name in request.feeds:
             first, last = request.days
             dated = (c for c in sight.causes if (day := day_of(c.values)) and first <= day <= last)

@@ -6,8 +6,10 @@ from msgspec import Struct
 
 from bqfeed.columns.own import SOURCE_FILE
 from bqfeed.digest import fingerprint
+from bqfeed.patterns import Value, Values
 from bqfeed.pending.causes import FILE_VARIABLE
 from bqfeed.pending.lineage import Lineage
+from bqfeed.ranks import has_digit
 from bqfeed.run import Run
 from bqfeed.spec.models import Load, Writes
 from bqfeed.spec.resolved import Feed, Step
@@ -29,6 +31,8 @@ class Role(Struct, kw_only=True):
     overwrites: bool
     # Its values overwrite one another. What it writes is then a work table.
     is_shared: bool
+    # For a load: the text variables that one delivery may span, and whether it surely does.
+    shops: dict[str, bool] = {}
     # With the definitions of the sources whose results are not its own value's.
     definition: str = ""
     filters: tuple[Filter, ...] = ()
@@ -51,6 +55,15 @@ class Role(Struct, kw_only=True):
     looks_back: bool = False
     # Whether its values share a destination in which the last to run has the last word.
     is_ordered: bool = False
+
+    def gathers(self, name: str, value: Value) -> bool:
+        """Numbered folders, such as batch_7, follow one another."""
+        return name in self.shops and (self.shops[name] or not has_digit(str(value)))
+
+    def gathered(self, values: Values) -> Values:
+        """As later steps go by them: alike for all the files of a delivery."""
+        unsure = (name for name, is_sure in self.shops.items() if name in values and not is_sure)
+        return {**values, **{name: "" for name in unsure if self.gathers(name, values[name])}}
 
 
 class Roles:
@@ -84,6 +97,7 @@ class Roles:
             if earlier[source].is_shared and not keeps_one_result
             if source.destination or source in self._emptiers(step, earlier)
             for name in earlier[source].uses
+            if not earlier[source].shops.get(name)
         }
         if step.takes_trigger and mode.overwrites and self._names_each_file(step):
             inherited.add(FILE_VARIABLE)
@@ -96,6 +110,7 @@ class Roles:
             uses=uses,
             parts_by=uses,
             overwrites=overwrites,
+            shops=_shops(feed, step, mode),
             is_shared=overwrites
             and step.fetches != "series"
             and bool({*uses} - _names_in_destination(step)),
@@ -227,6 +242,21 @@ class Roles:
         name = self._run.table_name(feed.tables[0], {})
         expressions = tuple(feed.each.values())
         return Each(name, expressions, f"each:{fingerprint(str(name), expressions)}:")
+
+
+def _shops(feed: Feed, step: Step, mode: type[Mode]) -> dict[str, bool]:
+    options, pattern = step.options, step.files
+    if not (isinstance(options, Load) and pattern and step.table and step.takes_trigger):
+        return {}
+    texts = [v.name for v in pattern.variables if not (v.format or v.name in step.table.names)]
+    if options.snapshot and any(variable.format for variable in pattern.variables):
+        return dict.fromkeys(texts, True)
+    later = {name for other in feed.steps if other is not step for name in other.uses}
+    return {
+        name: name in options.path_columns or not pattern.has_wildcard
+        for name in (texts if options.files == "all" and mode.overwrites else ())
+        if name in options.path_columns or name not in later
+    }
 
 
 def _on_rewrite(step: Step) -> str | None:

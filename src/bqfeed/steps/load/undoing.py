@@ -155,7 +155,7 @@ class TableUndo:
         records: list[Record[Facts]] = [share.leaving(r, keeps_rows=False) for r in self.loaded]
         left = self._values_left()
         for record in self.latest:
-            values = self._plan.finder.values_at(record.item) or {}
+            values = self._plan.role.gathered(self._plan.finder.values_at(record.item) or {})
             last_of = (
                 names for names, known in left.items() if tuple(map(values.get, names)) not in known
             )
@@ -194,7 +194,7 @@ class TableUndo:
             if record.outcome not in LEFT_OUT and not record.facts.has_left
         }
         values = [
-            {**v, FILE_VARIABLE: p}
+            {**plan.role.gathered(v), FILE_VARIABLE: p}
             for p in paths - undone
             if (v := plan.finder.values_at(p)) is not None
         ]
