@@ -332,3 +332,26 @@ def test_another_time_zone_repeats_no_slot(local, moment):
         local.now = dt.datetime(2025, 3, 3, 6, 30, tzinfo=dt.UTC)
         local.run()
         assert len(local.rows("SELECT * FROM log")) == 1
+
+
+def daily_at_six(site, *steps):
+    """Runs two days, the first time."""
+    site.define({"f": {"trigger": {"schedule": "0 6 * * *"}, "steps": list(steps)}})
+    for day in (4,) if site.now else (3, 4):
+        site.now = dt.datetime(2025, 3, day, 9, tzinfo=dt.UTC)
+        site.run()
+
+
+def test_a_scheduled_query_that_begins_to_append_repeats_no_slot(local):
+    daily_at_six(local, sql("u", "SELECT @run_date AS day", mode="merge", primary_key="day"))
+    daily_at_six(local, sql("u", "SELECT @run_date AS day", mode="append"))
+    assert len(local.rows("SELECT day FROM u")) == 2
+
+
+def test_redo_takes_past_slots_through_a_work_table_that_is_new(local):
+    daily_at_six(local, export("{run_date}", "SELECT @run_date AS day"))
+    daily_at_six(
+        local, sql("w", "SELECT @run_date AS day"), export("{run_date}", "SELECT day FROM w")
+    )
+    assert local.project.redo().ok
+    assert local.reports() == {day: [day] for day in ("2025-03-03", "2025-03-04")}

@@ -4,6 +4,7 @@ import datetime as dt
 
 import pytest
 from crashes import crashing
+from feeds.steps import land_days, sql
 from sites import outcomes
 
 LOG = {
@@ -123,3 +124,18 @@ def test_a_feed_with_no_trigger_runs_only_when_named_and_resumes(local):
     assert local.rows("SELECT v FROM t") == [(1,)]
     local.run("f")
     assert local.rows("SELECT v FROM t") == [(1,), (1,)]
+
+
+@pytest.mark.parametrize("cron", ["0 5 * * *", "0 7 * * *"])
+def test_a_corrected_file_reopens_its_day_after_the_hour_was_edited(local, cron):
+    load = {"table": "t", "from": "in/{run_date:%Y%m%d}.csv", "on_rewrite": "replace"}
+    own = sql(
+        "u", "SELECT * FROM t WHERE day = @run_date", mode="replace_partitions", partition_by="day"
+    )
+    local.now = dt.datetime(2025, 3, 3, 9, tzinfo=dt.UTC)
+    land_days(local, 3)
+    for schedule in ("0 6 * * *", cron):
+        local.define({"f": {"trigger": {"schedule": schedule}, "steps": [{"load": load}, own]}})
+        local.run()
+    land_days(local, 3, n=30)
+    assert local.run().ok and local.rows("SELECT n FROM u") == [(30,)]

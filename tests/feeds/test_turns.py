@@ -215,3 +215,16 @@ def test_shops_that_fill_a_work_table_together_go_through_later_steps_as_one(sit
     assert site.project.wake(paths=["in/south_20250304.csv"]).ok
     assert site.project.undo("in/north_20250303.csv").ok
     assert (site.rows("SELECT n FROM book"), site.states()) == ([(2,), (3,), (4,)], {"f": "ok"})
+
+
+def test_a_work_table_is_not_trusted_after_a_crash_in_its_script(local):
+    work = script("CREATE OR REPLACE TABLE w AS SELECT n FROM t WHERE day = @day")
+    local.loader(DAILY, [work, export("{day}", "SELECT n FROM w")])
+    land_days(local, 3)
+    local.run()
+    land_days(local, 4)
+    with crashing("before commit", 3):
+        local.run()
+    assert local.rows("SELECT n FROM w") == [(4,)]
+    assert local.project.redo("out/2025-03-03.csv").ok
+    assert local.reports() == {"2025-03-03": ["3"], "2025-03-04": ["4"]}

@@ -216,3 +216,49 @@ def test_a_rival_that_commits_while_the_work_is_planned_stops_nothing(cloud, mon
 
     monkeypatch.setattr(Ledger, "claim", after_a_rival)
     assert cloud.cli(*command, "--yes").status == 0 and cloud.rows() == [(2, 2)]
+
+
+def test_one_part_of_a_delivery_leaves_its_partition(site):
+    site.loader("in/{sent:%Y%m%d}/*.csv", mode="replace_partitions", partition_by="day")
+    site.land("in/20250301/a.csv", "day,n\n2025-03-01,1\n")
+    site.deliver("in/20250301/b.csv", "day,n\n2025-03-01,2\n")
+    assert site.project.undo("in/20250301/a.csv").ok and site.rows("SELECT n FROM t") == [(2,)]
+
+
+def slots_in_parts(site, step, **load):
+    """Two days have run, each with two files."""
+    steps = [{"load": {"table": "t", "from": "in/{run_date:%Y%m%d}/*.csv", **load}}, step]
+    site.define({"f": {"trigger": {"schedule": "0 6 * * *"}, "steps": steps}})
+    for day in () if site.now else (3, 4):
+        for n in (1, 2):
+            site.land(f"in/2025030{day}/{n}.csv", f"day,n\n2025-03-0{day},{n * day}\n")
+        site.now = dt.datetime(2025, 3, day, 9, tzinfo=dt.UTC)
+        site.run()
+
+
+OF_SLOT = "SELECT day, SUM(n) AS n FROM t WHERE day = @run_date GROUP BY day"
+
+
+def test_one_file_of_a_past_slot_reaches_the_steps_after_it(site):
+    slots_in_parts(site, sql("u", OF_SLOT, mode="merge", primary_key="day"))
+    assert site.project.undo("in/20250303/1.csv").ok
+    assert (site.rows("SELECT n FROM u ORDER BY day"), site.states()) == (
+        [(6,), (12,)],
+        {"f": "ok"},
+    )
+
+
+def test_a_past_slots_script_is_listed_when_one_of_its_files_is_undone(local):
+    slots_in_parts(local, script(f"CREATE OR REPLACE TABLE u AS {OF_SLOT}"))
+    local.project.undo("in/20250303/1.csv")
+    assert [work.values for work in local.project.status()[0].outdated] == [
+        {"run_date": "2025-03-03"}
+    ]
+
+
+def test_redo_builds_a_table_anew_from_the_files_of_all_its_slots(local):
+    total = sql("u", OF_SLOT, mode="merge", primary_key="day")
+    slots_in_parts(local, total)
+    slots_in_parts(local, total, mode="merge", primary_key="day")
+    assert local.project.redo().ok and local.states() == {"f": "ok"}
+    assert local.rows("SELECT n FROM u ORDER BY day") == [(6,), (8,)]

@@ -71,11 +71,23 @@ class FilePlan(Plan):
         scope.add(contents_scope(step, ((a.blob, a.values) for a in arrivals.values())))
         self.run.ledger.recall(scope)
         self._member = scene.roster[step]
+        arrivals = {arrival.path: arrival for arrival in self._of_other_slots()} | arrivals
         self._judge_files(arrivals.values(), is_whole)
         for at, cause in enumerate(causes):
-            if cause.item and not (step.takes_trigger or self._found.get(at)):
+            if cause.item and not (step.takes_trigger or cause.is_undone or self._found.get(at)):
                 self._judge_unseen(cause)
         self.entries += (*self.nameless.values(), *self._unseen.values())
+
+    def _of_other_slots(self) -> Iterator[Arrival]:
+        """A table that is built anew needs the files of all its slots at once."""
+        mode, redone = self.role.mode, self.scene.request.redone
+        is_by_slot = self.causes and not (self.feed.is_watching or self.role.sources)
+        if not (redone and is_by_slot and mode.side and self._table.is_literal):
+            return
+        self.run.ledger.recall(Scope(prefixes=[self._pattern.prefix]))
+        files = list(self.loaded_files())
+        if any((share.target, r.item) in redone and share.is_edited(r) for share, r in files):
+            yield from filter(None, (self.finder.arrival_at(record.item) for _, record in files))
 
     def _takes(self, cause: Cause) -> bool:
         is_usable = not (cause.stopped or cause.overtaken.intersection(self.role.sources))

@@ -43,6 +43,12 @@ def mends_of(scene: Scene, step: Step) -> dict[str, Mend]:
     return found
 
 
+def corrected_at(scene: Scene, step: Step) -> int:
+    """When a command or an edit last changed a step that this one is built on."""
+    members = (scene.roster[each].facts for each in _with_ancestors(scene, step)[1:])
+    return max((max(member.mended_at, member.edited_at) for member in members), default=0)
+
+
 def _with_ancestors(scene: Scene, step: Step) -> list[Step]:
     steps = [step]
     for each in steps:

@@ -23,7 +23,7 @@ from bqfeed.patterns import Values
 from bqfeed.pending.causes import Cause, digest_of, parse_time
 from bqfeed.pending.changed_rows import Changes
 from bqfeed.pending.layouts import Layouts
-from bqfeed.pending.lookups import mends_of
+from bqfeed.pending.lookups import corrected_at, mends_of
 from bqfeed.pending.questions import Questions
 from bqfeed.pending.recalled import all_parts
 from bqfeed.pending.scene import Entry, Plan, Scene, firmest, stopping
@@ -33,6 +33,9 @@ from bqfeed.run import Run
 from bqfeed.schema import Table, TableName
 from bqfeed.spec.resolved import Step
 from bqfeed.writing.memory import memory_of
+
+# A rank that no value has.
+_UNKNOWN = "\0"
 
 
 def destination_of(run: Run, step: Step, values: Values) -> str | TableName:
@@ -101,11 +104,10 @@ class PartPlan(Plan):
         self.questions, self.layouts = Questions(scene, step), Layouts(scene, step)
         self._groups: dict[str, list[Cause]] = {}
         number = self.feed.steps.index(step)
-        works, names = [], {}
+        works, names, is_needed = [], {}, is_wanted and role.is_shared
         for part, (values, group) in _grouped(role.parts_by, causes).items():
-            if run.ledger.latest(Part, self.writer, part) or any(
-                cause.first_step <= number for cause in group
-            ):
+            is_new = any(cause.first_step <= number for cause in group)
+            if is_new or is_needed or run.ledger.latest(Part, self.writer, part):
                 names[part] = _destination(run, step, values)
                 self._groups[part] = [self._with_digest(cause) for cause in group]
                 works.append(self._work(part, values, str(names[part])))
@@ -155,8 +157,13 @@ class PartPlan(Plan):
         values = {name: values[name] for name in role.uses}
         tables = self._changes.commits(values)
         tables |= {key: mend.asked for key, mend in self._mends.items() if key not in tables}
-        # A slot's work describes its moment, unless it is the latest word on a destination.
-        if self.feed.is_watching or (role.overwrites and role.is_repeatable):
+        # A slot's work describes its moment, unless it is the latest word on a destination, or
+        # what the slot gave it has been corrected.
+        if (
+            self.feed.is_watching
+            or (role.overwrites and role.is_repeatable)
+            or (role.uses and last and last.at < corrected_at(self.scene, self.step))
+        ):
             for source in role.sources:
                 if {*role.uses} <= {*roles[source].uses}:
                     commit = max((cause.results.get(source, 0) for cause in through), default=0)
@@ -208,9 +215,7 @@ class PartPlan(Plan):
         """What an edited trigger takes in was there when the work was done."""
         if last.facts.trigger == self.feed.trigger_text or self._answer(cause):
             return False
-        if self.feed.is_watching:
-            return cause.time <= last.at
-        return not self.role.overwrites
+        return cause.time <= last.at and (self.feed.is_watching or not self.role.overwrites)
 
     def earlier(self, work: Work) -> list[Record[Part]]:
         """Its own latest result, and those of its causes when the step had other variables."""
@@ -227,7 +232,7 @@ class PartPlan(Plan):
     def _former(self, work: Work) -> list[str]:
         answers = filter(None, map(self._answer, self._groups[work.part]))
         parts = {a.facts.part or part_of(a.facts.values) for a in answers} - {work.part}
-        if not (parts and self.feed.is_watching):
+        if not parts:
             return []
         self.run.ledger.recall(Scope(parts))
         return sorted(parts)
@@ -332,7 +337,9 @@ class PartPlan(Plan):
         table, causes = self.table(work), self._groups[work.part]
         assert table
         obstacle = self.layouts.obstacle(table)
-        is_gone = not any(cause.blob if self.feed.files else cause.item for cause in causes)
+        is_gone = not any(
+            cause.blob or cause.item.startswith(("table:", "set:")) for cause in causes
+        )
         if is_gone and self.layouts.needs_causes and not obstacle:
             obstacle = f"{causes[0].item or work.part.removeprefix('part:')} is gone."
         if obstacle:
@@ -459,6 +466,18 @@ class PartPlan(Plan):
 
     def _holding_record(self, work: Work, holding: Holding) -> Record[Holding]:
         return Record(self.writer, holding_item(work.output), holding)
+
+    def unsettled(self, work: Work) -> list[Record[Facts]]:
+        """The records to commit before a file or a script's table is overwritten for another value.
+
+        After a crash nobody knows which value it holds, so later steps must take it for none.
+        """
+        step, holding = self.step, self.holding(work)
+        is_outside = self.role.takes_turns and not (step.table or step.fetches)
+        if not (is_outside and self.role.is_shared) or holding.rank in ("", work.rank, _UNKNOWN):
+            return []
+        is_behind = holding.is_behind or work.rank < holding.top
+        return [self._holding_record(work, replace(holding, rank=_UNKNOWN, is_behind=is_behind))]
 
     def reopened(self, work: Work) -> list[Record[Facts]]:
         """The records that make the destination's greatest value due again."""

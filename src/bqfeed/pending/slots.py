@@ -15,6 +15,7 @@ from bqfeed.ledger.scope import Scope
 from bqfeed.names import fill_path, match_path
 from bqfeed.notes import Note
 from bqfeed.pending.causes import Cause
+from bqfeed.pending.lookups import corrected_at
 from bqfeed.pending.scene import Scene
 from bqfeed.pending.schedule import cause_of, slot_of, slots_from
 from bqfeed.pending.work import part_of
@@ -122,12 +123,16 @@ class Slots:
             if cursor.listed is None or not (cursor.first and cursor.latest):
                 continue
             paths = {blob.path for blob in blobs if blob.modified > cursor.listed}
+            first = self._cause_of(cursor.first).values
             slots = islice(slots_from(feed, cursor.latest, backwards=True), _MOST_LATE_SLOTS)
             ahead = [*owed, *islice(slots_from(feed, self._run.now), 1)]
             for slot in (slot for group in (ahead, slots) for slot in group):
-                if not paths or (slot < cursor.first and slot not in ahead):
+                values = self._cause_of(slot).values
+                # After an edit of the schedule, the first day's slot may be an earlier one.
+                is_ours = slot >= cursor.first or all(values[n] == first[n] for n in step.uses)
+                if not (paths and (is_ours or slot in ahead)):
                     break
-                pattern = step.files.bind(self._cause_of(slot).values)
+                pattern = step.files.bind(values)
                 near = (path for path in paths if path.startswith(pattern.prefix))
                 if own := {path for path in near if match_path(pattern, path) is not None}:
                     paths -= own
@@ -142,23 +147,34 @@ class Slots:
         return replace(self._cause_of(latest), is_past=True)
 
     def recorded(self, steps: list[Step], *, is_thorough: bool) -> list[Cause]:
-        """The earlier finished slots of these steps: all, or those of an earlier definition."""
-        ledger, found = self._run.ledger, set[dt.datetime]()
+        """The earlier finished slots of these steps: all, or those that may be outdated."""
+        ledger, roster, found = self._run.ledger, self._scene.roster, set[dt.datetime]()
         for step in steps:
-            member = self._scene.roster[step]
-            if not (self._scene.roles[step].uses and (is_thorough or member.facts.earlier)):
+            member, role = roster[step], self._scene.roles[step]
+            corrected = corrected_at(self._scene, step)
+            if not (role.uses and (is_thorough or member.facts.earlier or corrected)):
                 continue
             ledger.recall(Scope(prefixes=["slot:", part_of({"run_": ""}).removesuffix("=")]))
             for answer in ledger.about(Answer, member.target):
                 part = answer.facts.part or part_of(answer.facts.values)
-                facts = (ledger.latest(Part, member.target, part) or answer).facts
-                if answer.item.startswith("slot:"):
-                    if is_thorough or facts.definition in member.facts.earlier:
-                        found.add(slot_of(answer.item))
+                last = ledger.latest(Part, member.target, part) or answer
+                given = (self._result_at(source, answer.item) for source in role.sources)
+                is_behind = last.at < corrected and any(at > last.at for at in given)
+                is_edited = last.facts.definition in member.facts.earlier
+                if answer.item.startswith("slot:") and (is_thorough or is_edited or is_behind):
+                    found.add(slot_of(answer.item))
         slots = sorted(found - {*self.cursor.unfinished, self.cursor.latest})
         steps_in_all = len(self._feed.steps)
         causes = (self._cause_of(slot) for slot in slots if slot)
         return [replace(cause, is_past=True, first_step=steps_in_all) for cause in causes]
+
+    def _result_at(self, step: Step, item: str) -> int:
+        """The commit at which the step's result for a slot last changed."""
+        ledger, writer = self._run.ledger, self._scene.roster[step].target
+        if (answer := ledger.latest(Answer, writer, item)) is None:
+            return 0
+        part = ledger.latest(Part, writer, answer.facts.part)
+        return (part or answer).facts.commit
 
     def state(self) -> str:
         """All that a slot's work depends on besides the downloads to come, if that is all."""

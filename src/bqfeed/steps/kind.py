@@ -136,6 +136,8 @@ class Kind:
                 destination_of(run, self.step, job.values)
                 if self.step.statements:
                     install_functions(run)
+                if unsettled := job.plan.unsettled(job.work):
+                    run.ledger.add(unsettled)
                 (self.retract if job.work.is_retracted else self.perform)(job)
         except Error as error:
             # One that has not had its own tries starts the feed again.

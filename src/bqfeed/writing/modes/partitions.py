@@ -46,9 +46,10 @@ class ReplacePartitions(Mode):
         self._part = self._part_in(self._dialect)
         self._staged, self._stored = self._read_covers()
         ranks = {earlier.rank for earlier in change.earlier}
-        self._taken_back = {
-            c for c in self._stored if c.origin.rank in ranks or self._is_withdrawn(c)
-        }
+        gone = (c for c in self._stored if c.origin.rank in ranks or self._is_withdrawn(c))
+        # With no label, the rows of a delivery's parts cannot be told apart, and go together.
+        marks = set(map(_mark, gone))
+        self._taken_back = {cover for cover in self._stored if _mark(cover) in marks}
 
     def _is_withdrawn(self, cover: Cover) -> bool:
         """The partitions of a file's earlier versions, outside its span, stay."""
@@ -237,3 +238,7 @@ class ReplacePartitions(Mode):
                 SELECT __c.{_PART} || __c.{RANK} FROM {covers} AS __c
                 WHERE __c.{COMMIT} = {commit})"""
         edits.insert(table, self._shared(table), rows)
+
+
+def _mark(cover: Cover) -> object:
+    return cover.part, cover.place, cover.origin.label
