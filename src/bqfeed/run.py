@@ -58,6 +58,8 @@ class Request(Struct, frozen=True, kw_only=True):
     is_forced: bool = False
     # Whether to judge even the work that is known to be through.
     is_thorough: bool = False
+    # Whether a person has agreed to all the work that is built on what a command put right.
+    is_mending: bool = False
     # The ids of work to try again, and of work to do again in place of its earlier result.
     retried: frozenset[tuple[str, str]] = frozenset()
     redone: frozenset[tuple[str, str]] = frozenset()

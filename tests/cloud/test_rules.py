@@ -250,3 +250,10 @@ def test_an_export_that_a_rival_overtakes_is_made_again(cloud, monkeypatch, no_p
     monkeypatch.setattr(export, moment, after_a_rival)
     cloud.deliver("in/a.csv", "n\n1\n")
     assert cloud.reports() == {"all": ["1", "2"]}
+
+
+def test_a_large_result_in_no_order_is_billed_once(cloud, proxies, large_files):
+    cloud.loader(then=[{"export": {"query": "SELECT id + 1 AS id FROM t", "to": "out/t.csv"}}])
+    cloud.deliver("in/a.csv", "id\n1\n2\n")
+    assert sorted(cloud.reports()["t"]) == ["2", "3"]
+    assert any("extract" in job["configuration"] for job in proxies.bigquery.jobs)

@@ -43,7 +43,7 @@ def test_undo_redo_and_erase_make_the_reports_again(site):
 def test_an_edit_outdates_them(local):
     start(local)
     define(local, factor=2)
-    assert local.run().outdated == 1 and values(local) == [33, 88]
+    assert local.run().outdated == 2 and values(local) == [33, 44]
     assert local.project.redo().ok and values(local) == [66, 88]
     assert set(local.states().values()) == {"ok"}
 

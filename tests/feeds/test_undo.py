@@ -262,3 +262,11 @@ def test_redo_builds_a_table_anew_from_the_files_of_all_its_slots(local):
     slots_in_parts(local, total, mode="merge", primary_key="day")
     assert local.project.redo().ok and local.states() == {"f": "ok"}
     assert local.rows("SELECT n FROM u ORDER BY day") == [(6,), (8,)]
+
+
+def test_a_replace_goes_back_to_a_file_that_was_corrected_while_it_was_passed_over(local):
+    local.loader(DAILY, mode="replace", files="latest")
+    for day, n in [(3, 1), (4, 2), (3, 3)]:
+        land_days(local, day, n=n)
+        local.run()
+    assert local.project.undo("in/20250304.csv").ok and local.rows("SELECT n FROM t") == [(3,)]

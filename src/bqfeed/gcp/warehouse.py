@@ -305,6 +305,8 @@ class BigQueryWarehouse:
         staged = Staged(
             self.dialect.table(table.name), fields, table.rows, table.size, sort_keys=sort_keys
         )
+        if lazy and not keys:  # an extract job may then take the rows, for nothing
+            staged = replace(staged, table=table.name)
         if fills or not self._is_few(table) or (keys and not jobs):
             return staged
         # A query's own result comes in its order, and a table's rows in any.

@@ -32,5 +32,5 @@ def follow(run: Run, feeds: set[str]) -> Report:
     # Those that they set off too, in case an earlier try was cut short.
     later = (f for f in run.config.feeds.values() if f.is_watching and feeds & {*upstream[f.name]})
     names = frozenset(feed.name for feed in (*own, *later) if feed.options.trigger)
-    request = Request(feeds=names, is_thorough=any(feed.schedule for feed in own))
-    return answer(run, request)
+    is_thorough = any(feed.schedule for feed in own)
+    return answer(run, Request(feeds=names, is_thorough=is_thorough, is_mending=True))

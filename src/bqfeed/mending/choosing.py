@@ -140,9 +140,9 @@ def redoing(
             plan.check_rebuilding(entry.work)
     work = results_of((plan.step, entry) for plan, entry in chosen)
     work += built_on(scene, ((plan.step, entry.work.values) for plan, entry in chosen))
-    feeds = {result.feed for result in work}
+    feeds = frozenset(result.feed for result in work)
     ids = frozenset(entry.work.id for _, entry in chosen)
-    return Request(feeds=frozenset(feeds), redone=ids, is_thorough=bool(what)), work
+    return Request(feeds=feeds, redone=ids, is_thorough=bool(what), is_mending=True), work
 
 
 def _with_whole_tables(chosen: Chosen, found: Chosen) -> Chosen:

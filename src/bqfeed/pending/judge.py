@@ -1,6 +1,7 @@
 """The one rule for what is pending. It looks at nothing but its arguments."""
 
 import datetime as dt
+from collections.abc import Mapping
 
 from bqfeed.pending.work import Past, Setting, Verdict, Work
 from bqfeed.run import Request
@@ -51,16 +52,14 @@ class Judge:
             return self._after_trouble(work, past)
         if past.is_edited and setting.is_latest:
             return _due("The step was edited.")
-        changed = [
-            t for t, commit in work.tables.items() if commit > past.tables.get(t, past.since)
-        ]
+        changed = _unseen(work.tables, past)
         if changed and setting.is_repeatable:
             return _due(f"Rows that it reads in {changed[0]} have changed.")
         if setting.is_wanted or setting.must_return:
             reason = "A later step needs it." if setting.is_wanted else "A lesser value came late."
             return Verdict("due", reason, will_run=True, is_return=not changed)
-        if changed and past.outcome == "done":
-            return Verdict("outdated", f"Rows that it read in {changed[0]} have changed.")
+        if (stale := changed or _unseen(work.corrections, past)) and past.outcome == "done":
+            return Verdict("outdated", f"Rows that it read in {stale[0]} have changed.")
         if past.is_edited and past.outcome == "done":
             return Verdict("outdated", "An earlier definition of the step made it.")
         if setting.has_other_question:
@@ -79,6 +78,10 @@ class Judge:
         if self._request.is_unattended and not past.is_transient and self._now < past.time + wait:
             return Verdict("failed", until=past.time + wait)
         return _due("It failed, and is tried again.")
+
+
+def _unseen(commits: Mapping[str, int], past: Past) -> list[str]:
+    return [table for table, at in commits.items() if at > past.tables.get(table, past.since)]
 
 
 def _due(reason: str) -> Verdict:

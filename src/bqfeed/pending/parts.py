@@ -1,6 +1,5 @@
 """The plan of a step other than a load: one piece of work for each value that it uses."""
 
-import datetime as dt
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,16 +15,16 @@ from bqfeed.ledger.items import (
     question_item,
     sent_item,
 )
-from bqfeed.ledger.records import TROUBLED, Answer, Facts, Head, Holding, Part, Record, is_valid
+from bqfeed.ledger.records import TROUBLED, Answer, Facts, Head, Part, Record, is_valid
 from bqfeed.ledger.scope import Scope
 from bqfeed.names import fill_path
 from bqfeed.patterns import Values
-from bqfeed.pending.causes import Cause, digest_of, parse_time
+from bqfeed.pending.causes import Cause, digest_of
 from bqfeed.pending.changed_rows import Changes
+from bqfeed.pending.holdings import Holdings
 from bqfeed.pending.layouts import Layouts
 from bqfeed.pending.lookups import corrected_at, mends_of
 from bqfeed.pending.questions import Questions
-from bqfeed.pending.recalled import all_parts
 from bqfeed.pending.scene import Entry, Plan, Scene, firmest, stopping
 from bqfeed.pending.work import Past, Setting, Work, part_of, spelled
 from bqfeed.ranks import rank
@@ -33,9 +32,6 @@ from bqfeed.run import Run
 from bqfeed.schema import Table, TableName
 from bqfeed.spec.resolved import Step
 from bqfeed.writing.memory import memory_of
-
-# A rank that no value has.
-_UNKNOWN = "\0"
 
 
 def destination_of(run: Run, step: Step, values: Values) -> str | TableName:
@@ -100,7 +96,10 @@ class PartPlan(Plan):
         member = scene.roster[step]
         self.writer, self._member = member.target, member.facts
         self._changes = Changes(scene, step)
-        self._mends = mends_of(scene, step)
+        self._mends = {
+            k: m for k, m in mends_of(scene, step).items() if not self._changes.follows(k)
+        }
+        self.holdings = Holdings(scene, step)
         self.questions, self.layouts = Questions(scene, step), Layouts(scene, step)
         self._groups: dict[str, list[Cause]] = {}
         number = self.feed.steps.index(step)
@@ -156,7 +155,8 @@ class PartPlan(Plan):
         through, last = self._through(part), self.run.ledger.latest(Part, self.writer, part)
         values = {name: values[name] for name in role.uses}
         tables = self._changes.commits(values)
-        tables |= {key: mend.asked for key, mend in self._mends.items() if key not in tables}
+        if self.scene.request.is_mending:
+            tables |= {key: mend.asked for key, mend in self._mends.items()}
         # A slot's work describes its moment, unless it is the latest word on a destination, or
         # what the slot gave it has been corrected.
         if (
@@ -174,7 +174,7 @@ class PartPlan(Plan):
         is_retracted = self._is_retracted(through, last)
         if is_retracted:
             tables = {}
-        elif reopened := self._holding(output).reopened:
+        elif reopened := self.holdings.of(output).reopened:
             tables[output] = reopened
         causes = {
             cause.item: (cause.digest, cause.commit)
@@ -193,6 +193,7 @@ class PartPlan(Plan):
             tables,
             self.step.fingerprint,
             is_retracted,
+            {} if is_retracted else {key: max(mend) for key, mend in self._mends.items()},
         )
 
     def _is_retracted(self, through: list[Cause], last: Record[Part] | None) -> bool:
@@ -245,18 +246,13 @@ class PartPlan(Plan):
         last = last or max(former, key=lambda record: record.at, default=None)
         standing = (last, *(former if self.role.mode.accumulates else ()))
         is_edited = any(record and record.facts.definition in earlier for record in standing)
-        is_edited |= any(
-            mend.edited > last.facts.tables.get(key, last.facts.since or last.at)
-            for key, mend in self._mends.items()
-            if last and not self._changes.follows(key)
-        )
         if self.step.fetches and last:  # a download has no place in the roster
             is_edited = last.facts.definition != self._member.definition
         return last, is_edited
 
     def _entry(self, work: Work, latest: str, is_wanted: bool, claimed: str) -> Entry:
         role, group = self.role, self._groups[work.part]
-        (last, is_edited), holding = self._last(work), self.holding(work)
+        (last, is_edited), holding = self._last(work), self.holdings.of(work.output)
         is_latest = role.overwrites and bool(self.step.destination) and work.rank == latest
         is_moment = role.parts_by != role.uses and not role.uses
         past = last and Past(
@@ -293,7 +289,7 @@ class PartPlan(Plan):
         is_bygone = (
             not last and work.rank != latest and 0 < max(made, default=0) < self._member.since
         )
-        is_displaced = role.is_shared and holding.rank not in ("", work.rank)
+        is_displaced = self.holdings.is_displaced(work)
         may_return = role.can_return or bool(self.scene.request.redone)
         setting = Setting(
             is_latest=is_latest,
@@ -302,7 +298,7 @@ class PartPlan(Plan):
             or is_bygone
             or any(not self.scene.roles[s].is_needed for s in lacking),
             is_wanted=is_wanted and is_displaced and may_return and not work.is_retracted,
-            must_return=holding.is_behind and holding.top == work.rank and self._returns,
+            must_return=holding.is_behind and holding.top == work.rank and self.holdings.returns,
             lacks_source=bool(lacking),
             has_other_question=self.questions.is_edited(work),
             has_other_layout=self.has_other_layout(work),
@@ -314,11 +310,6 @@ class PartPlan(Plan):
         if last and last.outcome in TROUBLED and entry.verdict.kind != "superseded":
             self.note_trouble(entry, last)
         return entry
-
-    @property
-    def _returns(self) -> bool:
-        """A download comes again only for a load that needs it."""
-        return self.role.can_return and self.step.is_repeatable and not self.step.fetches
 
     def _is_void(self, work: Work, last: Record[Part]) -> bool:
         if work.part not in self._tables:
@@ -349,21 +340,9 @@ class PartPlan(Plan):
     def table(self, work: Work) -> Table | None:
         return self._tables[work.part][1] if work.part in self._tables else None
 
-    def holding(self, work: Work) -> Holding:
-        return self._holding(work.output)
-
-    def _holding(self, output: str) -> Holding:
-        record = self.run.ledger.latest(Holding, self.writer, holding_item(output))
-        if record is None or record.facts.names != self.role.uses:
-            return Holding(names=self.role.uses)
-        # A clock that was ahead must not keep the destination for its day.
-        tomorrow = (self.run.now + dt.timedelta(days=1)).date().isoformat()
-        if not self.feed.is_watching and record.facts.top[: len(tomorrow)] > tomorrow:
-            return Holding(names=self.role.uses)
-        return record.facts
-
     def is_behind(self) -> bool:
-        return self._returns and any(self.holding(entry.work).is_behind for entry in self.entries)
+        holdings = (self.holdings.of(entry.work.output) for entry in self.entries)
+        return self.holdings.returns and any(holding.is_behind for holding in holdings)
 
     def scope(self, work: Work) -> Scope:
         """The records that another worker would add if it did this work, or work on its table."""
@@ -380,8 +359,7 @@ class PartPlan(Plan):
                 continue
             work = entry.work
             done = self.run.ledger.done(Part, self.writer, work.part)
-            is_displaced = self.role.is_shared and self.holding(work).rank not in ("", work.rank)
-            is_overtaken = is_displaced or entry.verdict.kind == "superseded"
+            is_overtaken = self.holdings.is_displaced(work) or entry.verdict.kind == "superseded"
             causes.append(
                 replace(
                     cause,
@@ -400,7 +378,7 @@ class PartPlan(Plan):
         table, done = self.table(work), run.ledger.done(Part, self.writer, work.part)
         heads = self.scene.heads((*role.sources, *role.lookups))
         seen = {key: max(head.commit, work.tables.get(key, 0)) for key, head in heads.items()}
-        holding = self.holding(work)
+        holding = self.holdings.of(work.output)
         is_same = not commit or (entry.verdict.is_return and holding.rank != work.rank)
         given: dict[str, Any] = {
             "identity": table.identity if table else "",
@@ -424,67 +402,11 @@ class PartPlan(Plan):
         records += self._answers(work, part, outcome)
         records += self.questions.records(entry, outcome, rows)
         records += self.layouts.records(entry, table, part.identity, outcome, commit)
-        is_late = work.rank < holding.top
-        if outcome == "done" and work.is_retracted:
-            records.append(self._holding_without(work, commit))
-        elif outcome == "done" and (role.overwrites or role.is_ordered):
-            holding = replace(holding, rank=work.rank, top=max(holding.top, work.rank))
-            records.append(self._holding_record(work, replace(holding, is_behind=is_late)))
-        elif is_late and outcome == "superseded" and role.looks_back:
-            records.append(self._holding_record(work, replace(holding, is_behind=True)))
+        records += self.holdings.after(work, outcome, commit)
         if commit and not (step.table or (step.path and not step.fetches)):
             keys = self.scene.lineage.keys(step)
             records += (Record(key, head_item(key), Head(commit=commit)) for key in keys)
         return records
-
-    def greatest_besides(self, work: Work) -> str:
-        """The rank of the greatest other value that has a result for the same destination."""
-        self.run.ledger.recall(all_parts(self.scene, [self.step]))
-        parts = (r.facts for r in self.run.ledger.about(Part, self.writer) if r.item != work.part)
-        dated = {name for name, value in work.values.items() if isinstance(value, dt.date)}
-        return max(
-            (
-                rank(
-                    {n: parse_time(p.values[n]) if n in dated else p.values[n] for n in work.values}
-                )
-                for p in parts
-                if p.destination == work.output and not p.is_retracted
-                if p.values.keys() == work.values.keys()
-            ),
-            default="",
-        )
-
-    def _holding_without(self, work: Work, commit: int) -> Record[Holding]:
-        role, holding = self.role, self.holding(work)
-        if work.rank in (holding.rank, holding.top):
-            top = self.greatest_besides(work)
-            holding = replace(holding, top=top, is_behind=bool(top))
-        is_one_partition = role.mode.has_sources and any(f.low == f.high for f in role.filters)
-        if role.mode.side and commit and not is_one_partition:
-            holding = replace(holding, reopened=commit)
-        return self._holding_record(work, holding)
-
-    def _holding_record(self, work: Work, holding: Holding) -> Record[Holding]:
-        return Record(self.writer, holding_item(work.output), holding)
-
-    def unsettled(self, work: Work) -> list[Record[Facts]]:
-        """The records to commit before a file or a script's table is overwritten for another value.
-
-        After a crash nobody knows which value it holds, so later steps must take it for none.
-        """
-        step, holding = self.step, self.holding(work)
-        is_outside = self.role.takes_turns and not (step.table or step.fetches)
-        if not (is_outside and self.role.is_shared) or holding.rank in ("", work.rank, _UNKNOWN):
-            return []
-        is_behind = holding.is_behind or work.rank < holding.top
-        return [self._holding_record(work, replace(holding, rank=_UNKNOWN, is_behind=is_behind))]
-
-    def reopened(self, work: Work) -> list[Record[Facts]]:
-        """The records that make the destination's greatest value due again."""
-        holding = self.holding(work)
-        if not self.run.ledger.latest(Holding, self.writer, holding_item(work.output)):
-            return []
-        return [self._holding_record(work, replace(holding, is_behind=True))]
 
     def _answers(self, work: Work, part: Part, outcome: str) -> Iterable[Record[Answer]]:
         for cause in self._through(work.part):

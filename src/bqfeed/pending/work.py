@@ -29,6 +29,8 @@ class Work(Struct, frozen=True):
     context: str = ""
     # Whether all of its files were undone, so that to do it is to take its result away.
     is_retracted: bool = False
+    # For each lookup, the time of its latest correction. That outdates the work, and no more.
+    corrections: Mapping[str, int] = {}
 
     @property
     def id(self) -> tuple[str, str]:

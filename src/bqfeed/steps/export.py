@@ -57,7 +57,7 @@ class ExportStep(Kind):
             # Another worker exported meanwhile. Ours may lie over its file, so that is owed again.
             run.ledger.forget()
             job.plan.recall()
-            run.ledger.add(job.plan.reopened(job.work))
+            run.ledger.add(job.plan.holdings.reopened(job.work))
             raise
         job.tell(rows=rows, files=len(blobs), bytes=size)
 
@@ -66,7 +66,7 @@ class ExportStep(Kind):
         assert self.step.path
         job.claim(fence_key(path))
         # Where values share the path, the one before is about to write it again.
-        if not job.plan.greatest_besides(job.work):
+        if not job.plan.holdings.greatest_besides(job.work):
             pattern = self.step.path.bind(job.values)
             run.store.delete(path) if pattern.is_literal else _publish_shards(
                 run.store, pattern, []

@@ -136,7 +136,7 @@ class Kind:
                 destination_of(run, self.step, job.values)
                 if self.step.statements:
                     install_functions(run)
-                if unsettled := job.plan.unsettled(job.work):
+                if unsettled := job.plan.holdings.before(job.work):
                     run.ledger.add(unsettled)
                 (self.retract if job.work.is_retracted else self.perform)(job)
         except Error as error:

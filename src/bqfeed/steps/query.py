@@ -88,7 +88,7 @@ class Query(Kind):
         earlier = _labelled(
             target, [record for record in job.plan.earlier(job.work) if record.rows]
         )
-        if table and target.mode.overwrites and not job.plan.greatest_besides(job.work):
+        if table and target.mode.overwrites and not job.plan.holdings.greatest_besides(job.work):
             with editing(run, target, audience, table.fields, commit) as (_, edits, added):
                 edits.delete(table, run.warehouse.dialect.any_row(table, "__t"))
                 added += job.records(commit=commit)

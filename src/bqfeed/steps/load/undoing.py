@@ -87,8 +87,10 @@ class TableUndo:
         paths = {r.item for r in ledger.about(LoadedFile, share.target)} - {
             r.item for r in self.latest
         }
-        records = (share.loaded(path) or share.latest(path) for path in sorted(paths))
-        standing = [r for r in records if r and r.outcome in ("done", "superseded")]
+        # A file that was passed over is newer than what its path had in the table before.
+        latest = filter(None, map(share.latest, sorted(paths)))
+        records = (r if r.outcome == "superseded" else share.loaded(r.item) for r in latest)
+        standing = [r for r in records if r]
         top = max(map(rank_of, standing), default="")
         self.helpers = [arrival_of(self._plan, r) for r in standing if rank_of(r) == top]
         self._empties = not self.helpers
