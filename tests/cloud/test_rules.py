@@ -253,7 +253,8 @@ def test_an_export_that_a_rival_overtakes_is_made_again(cloud, monkeypatch, no_p
 
 
 def test_a_large_result_in_no_order_is_billed_once(cloud, proxies, large_files):
-    cloud.loader(then=[{"export": {"query": "SELECT id + 1 AS id FROM t", "to": "out/t.csv"}}])
-    cloud.deliver("in/a.csv", "id\n1\n2\n")
-    assert sorted(cloud.reports()["t"]) == ["2", "3"]
+    query = "SELECT * EXCEPT (_source_file) FROM t"
+    cloud.loader(then=[{"export": {"query": query, "to": "out/t.csv"}}])
+    cloud.deliver("in/a.csv", LARGE)
+    assert sorted(cloud.reports()["t"]) == sorted(LARGE.split()[1:])
     assert any("extract" in job["configuration"] for job in proxies.bigquery.jobs)
