@@ -118,3 +118,13 @@ def test_redo_changes_nothing_where_rows_would_be_lost(local, obstacle):
     edit(BY_N)
     refused = local.cli("redo", "--yes")
     assert refused.status and obstacle in refused.err and numbers(local) == before
+
+
+def test_another_name_for_a_variable_sets_off_no_old_day(local):
+    for day, name in [(3, "day"), (4, "sent")]:
+        step = sql("u", f"SELECT n FROM t WHERE day = @{name}", **APPEND)
+        local.loader(f"in/{{{name}:%Y%m%d}}.csv", [step])
+        land_days(local, day)
+        report = local.run()
+    assert [r.values for r in report.results if r.step == "sql"] == [{"sent": "2025-03-04"}]
+    assert local.project.redo().ok and numbers(local) == [3, 4]

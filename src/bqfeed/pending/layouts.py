@@ -12,11 +12,12 @@ from bqfeed.digest import fingerprint
 from bqfeed.headers import key_of
 from bqfeed.ledger.items import layout_item
 from bqfeed.ledger.records import Layout, Record
+from bqfeed.patterns import Variable
 from bqfeed.pending.scene import Entry, Scene
 from bqfeed.pending.work import Work
 from bqfeed.schema import MANAGED, Table
 from bqfeed.spec.models import Writes
-from bqfeed.spec.resolved import Step
+from bqfeed.spec.resolved import Feed, Step
 
 
 class Layouts:
@@ -30,7 +31,7 @@ class Layouts:
             self._today = Layout(
                 keys=fingerprint(options.write_mode, keys, partitioning),
                 names=tuple(sorted(role.uses)),
-                trigger=fingerprint(feed.trigger_text, sorted(feed.each)),
+                trigger=_causes_of(feed),
                 is_derived=role.overwrites
                 or (role.takes_back and feed.is_watching and not options.snapshot),
             )
@@ -92,3 +93,10 @@ class Layouts:
             )
         if layout != stored:
             yield Record(work.writer, layout_item(work.output), layout)
+
+
+def _causes_of(feed: Feed) -> str:
+    """A fingerprint of its trigger, whatever the variables are called."""
+    parts = (part for pattern in (*feed.files, *feed.tables) for part in pattern.parts)
+    unnamed = [part.format if isinstance(part, Variable) else str(part) for part in parts]
+    return fingerprint(unnamed, list(feed.each.values()))

@@ -142,7 +142,7 @@ def _labelled(target: Target, earlier: list[Record[Part]]) -> list[Earlier]:
         raise DataError(
             f"The query's earlier rows in {target.name} carry no _source_run to find them by.",
             hint="Add a STRING column _source_run to the table, or use mode merge or"
-            " replace_partitions.",
+            " replace_partitions. `bqfeed skip` leaves those rows as they are.",
         )
     return [Earlier(facts.label, facts.label, facts.written) for facts in labels]
 
