@@ -4,20 +4,24 @@ Such a table is outdated as a whole. It is rebuilt by a write that first takes a
 which makes the work of every other value due.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from bqfeed.digest import fingerprint
+from bqfeed.errors import Error
 from bqfeed.headers import key_of
 from bqfeed.ledger.items import layout_item
 from bqfeed.ledger.records import Layout, Record
 from bqfeed.patterns import Variable
+from bqfeed.pending.causes import Cause
 from bqfeed.pending.scene import Entry, Scene
 from bqfeed.pending.work import Work
 from bqfeed.schema import MANAGED, Table
 from bqfeed.spec.models import Writes
 from bqfeed.spec.resolved import Feed, Step
+
+WITHOUT_REBUILDING = "`bqfeed skip` accepts it as it is. To start afresh, drop the table."
 
 
 class Layouts:
@@ -53,15 +57,25 @@ class Layouts:
 
     def rebuilds(self, work: Work, table: Table | None) -> bool:
         """Unasked, only if that takes one query, or all the step's work is new in any case."""
-        if not (table and self.is_mixed(work, table)) or work.is_retracted or self.obstacle(table):
+        if not (table and self.is_mixed(work, table)) or work.is_retracted or self._obstacle(table):
             return False
         stored, today = self._stored(work, table.identity), self._today
         assert stored
         is_all_new = stored.names != today.names and stored.trigger != today.trigger
         is_asked = work.id in self._scene.request.redone
-        return is_asked or not today.names or (is_all_new and not self.needs_causes)
+        return is_asked or not today.names or (is_all_new and not self._needs_causes)
 
-    def obstacle(self, table: Table) -> str:
+    def check_rebuilding(self, work: Work, table: Table | None, causes: Sequence[Cause]) -> None:
+        """Raises unless a table that `is_mixed` can get this work's rows back."""
+        assert table
+        obstacle = self._obstacle(table)
+        is_there = any(c.blob or c.item.startswith(("table:", "set:")) for c in causes)
+        if self._needs_causes and not (is_there or obstacle):
+            obstacle = f"{causes[0].item or work.part.removeprefix('part:')} is gone."
+        if obstacle:
+            raise Error(f"{table.name} cannot be rebuilt: {obstacle}", hint=WITHOUT_REBUILDING)
+
+    def _obstacle(self, table: Table) -> str:
         lineage = self._scene.lineage
         if len(lineage.writers(lineage.writes[self._step])) > 1:
             return "another step writes it too."
@@ -69,7 +83,7 @@ class Layouts:
         return "" if whole and MANAGED in whole.labels else "bqfeed did not make it."
 
     @property
-    def needs_causes(self) -> bool:
+    def _needs_causes(self) -> bool:
         """Whether a value's rows can be made again only while its file or table is there."""
         has_work_table = any(self._scene.roles[source].is_shared for source in self._role.sources)
         return has_work_table or not all(table.is_literal for table in self._step.reads)

@@ -324,18 +324,7 @@ class PartPlan(Plan):
         return self.layouts.is_mixed(work, self.table(work))
 
     def check_rebuilding(self, work: Work) -> None:
-        """Raises unless a table that `has_other_layout` can get this work's rows back."""
-        table, causes = self.table(work), self._groups[work.part]
-        assert table
-        obstacle = self.layouts.obstacle(table)
-        is_gone = not any(
-            cause.blob or cause.item.startswith(("table:", "set:")) for cause in causes
-        )
-        if is_gone and self.layouts.needs_causes and not obstacle:
-            obstacle = f"{causes[0].item or work.part.removeprefix('part:')} is gone."
-        if obstacle:
-            hint = "`bqfeed skip` accepts it as it is. To start afresh, drop the table."
-            raise Error(f"{table.name} cannot be rebuilt: {obstacle}", hint=hint)
+        self.layouts.check_rebuilding(work, self.table(work), self._groups[work.part])
 
     def table(self, work: Work) -> Table | None:
         return self._tables[work.part][1] if work.part in self._tables else None

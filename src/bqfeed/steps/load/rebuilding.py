@@ -4,6 +4,7 @@ from bqfeed.errors import Error
 from bqfeed.ledger.records import LoadedFile
 from bqfeed.pending.arrivals import Arrival
 from bqfeed.pending.files import FilePlan
+from bqfeed.pending.layouts import WITHOUT_REBUILDING
 from bqfeed.pending.shares import Share
 from bqfeed.schema import MANAGED
 from bqfeed.spec.models import Load
@@ -25,8 +26,8 @@ def is_rebuilt(plan: FilePlan, share: Share, due: list[Arrival]) -> bool:
         return False
     obstacle = _obstacle(plan, share)
     if obstacle and not (mode.accumulates and all(record.facts.label for record in edited)):
-        hint = "`bqfeed skip` accepts it as it is. To start afresh, drop the table."
-        raise Error(f"{share.name} cannot be rebuilt from its files: {obstacle}", hint=hint)
+        message = f"{share.name} cannot be rebuilt from its files: {obstacle}"
+        raise Error(message, hint=WITHOUT_REBUILDING)
     is_whole = len(edited) == sum(bool(share.loaded(a.path)) for a in share.arrivals)
     return not obstacle and (is_whole or not mode.accumulates)
 
